@@ -1,0 +1,10 @@
+add_library(gpuprim_client INTERFACE)
+target_include_directories(gpuprim_client INTERFACE include)
+target_link_libraries(gpuprim_client INTERFACE gpuprim_types absl::statusor absl::status_macros absl::time absl::strings absl::str_format)
+
+if(GPUPRIM_CLI)
+  add_subdirectory(cli)
+endif()
+if(GPUPRIM_PYTHON)
+  add_subdirectory(python)
+endif()

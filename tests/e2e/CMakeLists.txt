@@ -1,0 +1,3 @@
+add_subdirectory(cli)
+add_subdirectory(python)
+add_subdirectory(server)
