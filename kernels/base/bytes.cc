@@ -1,0 +1,31 @@
+#include "kernels/base/bytes.h"
+
+#include <unistd.h>
+
+#include "absl/log/check.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+
+namespace gpuprim {
+
+std::string ByteText(uint64_t bytes) {
+  auto value = static_cast<double>(bytes);
+  const char* const units[] = {"bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+  const char* const* unit = units;
+  for (; value >= 1024; value /= 1024) ++unit;
+  return absl::StrFormat("%.4g %s", value, *unit);
+}
+
+std::string Quoted(std::string_view text) {
+  constexpr size_t kMost = 80;
+  return absl::StrCat("\"", absl::CHexEscape(text.substr(0, kMost)), text.size() > kMost ? "...\"" : "\"");
+}
+
+std::string RandomHex(size_t bytes) {
+  std::string random(bytes, '\0');
+  PCHECK(getentropy(random.data(), bytes) == 0);
+  return absl::BytesToHexString(random);
+}
+
+}  // namespace gpuprim

@@ -1,0 +1,21 @@
+// Memory straight from the system.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "kernels/base/block_pool.h"
+
+namespace gpuprim {
+
+// Private pages, huge where the system has them.
+absl::StatusOr<std::unique_ptr<Block>> MapPages(uint64_t size);
+
+// Uninitialised bytes aligned to 256: few from the heap, and more as pages from `pool`.
+absl::StatusOr<std::shared_ptr<std::byte>> AllocateBytes(BlockPool& pool, uint64_t size);
+
+// The pages of a memfd, all present. `fresh` says that nothing has touched it yet.
+absl::StatusOr<std::unique_ptr<Block>> MapSharedPages(int fd, uint64_t size, bool fresh);
+
+}  // namespace gpuprim

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+
+#include "kernels/core/kernels.h"
+
+namespace gpuprim::cpu {
+
+// The kernels on the host, vectorised by Highway and spread over oneTBB's threads. Inputs must not
+// change while a kernel runs.
+class CpuKernels final : public Kernels {
+ public:
+  uint64_t FoldScratchBytes(uint64_t length) const override;
+  uint64_t SortScratchBytes(const SortSpec& spec, uint64_t length) const override;
+  absl::StatusOr<BlockTotals> Reduce(const FoldSpec& spec, const std::byte* input, uint64_t length,
+                                     uint64_t start, std::byte* scratch) override;
+  absl::StatusOr<bool> Scan(const FoldSpec& spec, const ScanArgs& args,
+                            std::byte* scratch) override;
+  absl::Status Sort(const SortSpec& spec, const SortArgs& args, std::byte* scratch) override;
+};
+
+// The threads that one kernel may use. oneTBB follows the process's CPU affinity and cgroup quota.
+int ThreadCount();
+
+// The vector instructions in use, such as "AVX2".
+std::string VectorTarget();
+
+std::string HighwayVersion();
+std::string TbbVersion();
+
+}  // namespace gpuprim::cpu

@@ -1,0 +1,146 @@
+// The contract's stable sort, from an unstable one. Keys alone need no stability, except where
+// different bits share a key; keys with a payload are made distinct by their position.
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <numeric>
+#include <vector>
+
+#include "kernels/core/key_codec.h"
+#include "kernels/cpu/cpu_kernels.h"
+#include "kernels/cpu/sample_sort.h"
+#include "kernels/cpu/tasks.h"
+
+namespace gpuprim::cpu {
+namespace {
+
+constexpr uint64_t kStep = 1 << 18;
+
+// Puts the input's own bits, in its order, over the sorted elements that have the key `shared`.
+template <class U>
+void RestoreTies(const KeyCodec<U> codec, U shared, const U* keys, uint64_t length, U* sorted) {
+  const auto before = [&](U element) { return codec.Encode(element) < shared; };
+  U* const ties = std::partition_point(sorted, sorted + length, before);
+  if (ties == sorted + length || codec.Encode(*ties) != shared) return;
+
+  std::vector<uint64_t> starts(TaskCount(length, kStep));
+  std::atomic<bool> differ = false;
+  ForEachTask(length, kStep, [&, usual = *ties](uint64_t task, uint64_t first, uint64_t count) {
+    uint32_t tied = 0;
+    uint32_t same = 0;
+    for (const U* key = keys + first; key < keys + first + count; ++key) {
+      tied += codec.Encode(*key) == shared;
+      same += *key == usual;
+    }
+    starts[task] = tied;
+    if (tied != same) differ = true;
+  });
+  if (!differ) return;
+  std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), uint64_t{0});
+  ForEachTask(length, kStep, [&](uint64_t task, uint64_t first, uint64_t count) {
+    std::copy_if(keys + first, keys + first + count, ties + starts[task],
+                 [&](U element) { return codec.Encode(element) == shared; });
+  });
+}
+
+void SortKeys(KeyCodec<uint8_t> codec, const uint8_t* keys, uint64_t length, uint8_t* sorted,
+              std::byte*) {
+  std::array<std::atomic<uint64_t>, 256> counts = {};
+  ForEachTask(length, kStep, [&](uint64_t, uint64_t first, uint64_t count) {
+    uint32_t local[4][256] = {};  // Four, so that a run of one value is not one dependency chain.
+    for (uint64_t i = first; i < first + count; ++i) ++local[i % 4][keys[i]];
+    for (int element = 0; element < 256; ++element) {
+      counts[codec.Encode(element)] +=
+          local[0][element] + local[1][element] + local[2][element] + local[3][element];
+    }
+  });
+  for (int key = 0; key < 256; ++key) {
+    ForEachTask(counts[key], kStep, [&](uint64_t, uint64_t first, uint64_t count) {
+      std::fill_n(sorted + first, count, codec.Decode(key));
+    });
+    sorted += counts[key];
+  }
+}
+
+template <class U>
+void SortKeys(KeyCodec<U> codec, const U* keys, uint64_t length, U* sorted, std::byte* scratch) {
+  SampleSort<U>(
+      [&](uint64_t first, uint64_t count, U* into) {
+        std::transform(keys + first, keys + first + count, into,
+                       [codec](U element) { return codec.Encode(element); });
+      },
+      length, sorted, scratch,
+      [&](uint64_t first, uint64_t count) {
+        if (codec.is_identity()) return;
+        std::transform(sorted + first, sorted + first + count, sorted + first,
+                       [codec](U key) { return codec.Decode(key); });
+      });
+}
+
+// A key above its position, in 64 bits where they fit and else in 128.
+size_t PairSize(const SortSpec& spec, uint64_t length) {
+  return SizeOf(spec.keys) <= 4 && length <= uint64_t{1} << 32 ? 8 : 16;
+}
+void Pack(uint64_t key, uint64_t position, uint64_t& pair) { pair = key << 32 | position; }
+void Pack(uint64_t key, uint64_t position, hwy::uint128_t& pair) { pair = {position, key}; }
+uint64_t KeyOf(uint64_t pair) { return pair >> 32; }
+uint64_t KeyOf(const hwy::uint128_t& pair) { return pair.hi; }
+uint64_t PositionOf(uint64_t pair) { return pair & 0xffffffff; }
+uint64_t PositionOf(const hwy::uint128_t& pair) { return pair.lo; }
+
+template <class Pair, class U>
+void SortPairs(KeyCodec<U> codec, const SortSpec& spec, const SortArgs& args, std::byte* scratch) {
+  const auto* keys = reinterpret_cast<const U*>(args.keys);
+  auto* pairs = reinterpret_cast<Pair*>(scratch);
+  const auto read = [&](uint64_t first, uint64_t count, Pair* into) {
+    const KeyCodec<U> local = codec;
+    for (uint64_t i = 0; i < count; ++i) Pack(local.Encode(keys[first + i]), first + i, into[i]);
+  };
+  const auto finish = [&](uint64_t first, uint64_t count) {
+    const auto write = [&](std::byte* output, auto element_of) {
+      auto* elements = reinterpret_cast<decltype(element_of(*pairs))*>(output);
+      std::transform(pairs + first, pairs + first + count, elements + first, element_of);
+    };
+    if (spec.payload == SortSpec::Payload::kIndices) {
+      write(args.sorted_payload, [](const Pair& pair) { return PositionOf(pair); });
+      return;
+    }
+    write(args.sorted_keys, [codec](const Pair& pair) { return codec.Decode(KeyOf(pair)); });
+    WithWidth(spec.payload_size, [&]<class V>(V) {
+      const auto* values = reinterpret_cast<const V*>(args.values);
+      write(args.sorted_payload, [values](const Pair& pair) { return values[PositionOf(pair)]; });
+    });
+  };
+  SampleSort<Pair>(read, args.length, pairs, scratch + args.length * sizeof(Pair), finish);
+}
+
+}  // namespace
+
+uint64_t CpuKernels::SortScratchBytes(const SortSpec& spec, uint64_t length) const {
+  if (spec.payload != SortSpec::Payload::kNone) {
+    return length * PairSize(spec, length) + SampleSortScratchBytes(length);
+  }
+  return SizeOf(spec.keys) == 1 ? 0 : SampleSortScratchBytes(length);
+}
+
+absl::Status CpuKernels::Sort(const SortSpec& spec, const SortArgs& args, std::byte* scratch) {
+  WithWidth(SizeOf(spec.keys), [&]<class U>(U) {
+    const KeyCodec<U> codec({.type = spec.keys, .times = spec.times, .descending = spec.descending});
+    const auto* keys = reinterpret_cast<const U*>(args.keys);
+    auto* sorted = reinterpret_cast<U*>(args.sorted_keys);
+    if (spec.payload == SortSpec::Payload::kNone) {
+      SortKeys(codec, keys, args.length, sorted, scratch);
+    } else if (PairSize(spec, args.length) == 8) {
+      SortPairs<uint64_t>(codec, spec, args, scratch);
+    } else {
+      SortPairs<hwy::uint128_t>(codec, spec, args, scratch);
+    }
+    if (spec.payload == SortSpec::Payload::kIndices) return;
+    for (int i = 0; i < codec.shared_key_count(); ++i) {
+      RestoreTies(codec, codec.shared_key(i), keys, args.length, sorted);
+    }
+  });
+  return absl::OkStatus();
+}
+
+}  // namespace gpuprim::cpu

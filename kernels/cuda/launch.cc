@@ -1,0 +1,35 @@
+#include "kernels/cuda/launch.h"
+
+#include <chrono>
+#include <thread>
+
+#include "absl/strings/str_cat.h"
+
+namespace gpuprim::cuda {
+
+absl::Status ToStatus(cudaError_t error, std::string_view doing) {
+  if (error == cudaSuccess) return absl::OkStatus();
+  cudaGetLastError();  // Or this thread's next job would report it again.
+  return {error == cudaErrorMemoryAllocation ? absl::StatusCode::kResourceExhausted
+                                             : absl::StatusCode::kInternal,
+          absl::StrCat(doing, ": ", cudaGetErrorString(error), " (CUDA error ", error, ")")};
+}
+
+absl::Status Wait(cudaStream_t stream) {
+  using namespace std::chrono_literals;
+  const cudaError_t launch = cudaGetLastError();
+  // Most waits are shorter than a sleep. Long ones must not burn a container's CPU quota.
+  const auto spin_until = std::chrono::steady_clock::now() + 2ms;
+  cudaError_t state;
+  while ((state = cudaStreamQuery(stream)) == cudaErrorNotReady) {
+    if (std::chrono::steady_clock::now() < spin_until) {
+      std::this_thread::yield();
+    } else {
+      std::this_thread::sleep_for(20us);
+    }
+  }
+  return launch != cudaSuccess ? ToStatus(launch, "starting GPU work")
+                               : ToStatus(state, "running GPU work");
+}
+
+}  // namespace gpuprim::cuda
