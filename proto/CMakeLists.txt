@@ -11,6 +11,10 @@ add_custom_command(
           --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin> ${protos}
   DEPENDS ${protos})
 
-add_library(gpuprim_proto STATIC ${sources})
+# Most of each file's compile time is gRPC's headers, so they are compiled as one.
+add_library(gpuprim_proto STATIC ${sources} wire.cc)
+set_target_properties(gpuprim_proto PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+list(FILTER sources INCLUDE REGEX "grpc")
+set_source_files_properties(${sources} wire.cc PROPERTIES UNITY_GROUP services)
 target_include_directories(gpuprim_proto SYSTEM PUBLIC ${generated})
 target_link_libraries(gpuprim_proto PUBLIC gpuprim_types gRPC::grpc++ protobuf::libprotobuf)

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "server/backend/backend.h"
+
+namespace gpuprim::server {
+
+// The host as a device: a pool of ordinary pages stands in for device memory.
+std::unique_ptr<Device> NewCpuDevice(std::string id, const BackendOptions& options);
+
+}  // namespace gpuprim::server

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "server/backend/backend.h"
+
+namespace gpuprim::server {
+
+// Opens CUDA's device `ordinal`, through its primary context, as our device "cuda:`number`", and
+// checks that it can run this build's kernels. `sharers` of our devices stand on that same GPU.
+absl::StatusOr<std::unique_ptr<Device>> OpenCudaDevice(int ordinal, int number, int sharers,
+                                                       const BackendOptions& options);
+
+}  // namespace gpuprim::server

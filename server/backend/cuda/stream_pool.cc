@@ -1,0 +1,36 @@
+#include "server/backend/cuda/stream_pool.h"
+
+#include "absl/status/status_macros.h"
+
+namespace gpuprim::server {
+
+absl::StatusOr<std::unique_ptr<StreamPool>> StreamPool::Create(int count) {
+  std::unique_ptr<StreamPool> pool(new StreamPool);
+  void* mailboxes = nullptr;
+  ABSL_RETURN_IF_ERROR(cuda::ToStatus(
+      cudaHostAlloc(&mailboxes, count * sizeof(cuda::Mailbox), cudaHostAllocMapped), "pinning memory"));
+  pool->mailboxes_ = static_cast<cuda::Mailbox*>(mailboxes);
+  const absl::MutexLock lock(pool->mutex_);
+  for (int i = 0; i < count; ++i) {
+    cudaStream_t handle = nullptr;
+    ABSL_RETURN_IF_ERROR(
+        cuda::ToStatus(cudaStreamCreateWithFlags(&handle, cudaStreamNonBlocking), "making a stream"));
+    pool->idle_.push_back({handle, pool->mailboxes_ + i});
+  }
+  return pool;
+}
+
+StreamPool::~StreamPool() {
+  for (const cuda::Stream& stream : idle_) cudaStreamDestroy(stream.handle);
+  cudaFreeHost(mailboxes_);
+}
+
+cuda::Stream StreamPool::Take() {
+  const auto any_idle = [this]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) { return !idle_.empty(); };
+  const absl::MutexLock lock(mutex_, absl::Condition(&any_idle));
+  const cuda::Stream stream = idle_.back();
+  idle_.pop_back();
+  return stream;
+}
+
+}  // namespace gpuprim::server

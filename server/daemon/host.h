@@ -1,0 +1,18 @@
+// What the daemon must know of the machine before it serves.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "absl/status/status.h"
+
+namespace gpuprim::server {
+
+// The machine's memory, or less if a cgroup of this process has a limit.
+uint64_t UsableMemoryBytes();
+
+// Refuses a malformed address, a Unix socket that is in use, and, unless `insecure`, an address that
+// other hosts could reach.
+absl::Status CheckListenAddress(const std::string& address, bool insecure);
+
+}  // namespace gpuprim::server

@@ -1,0 +1,105 @@
+// gpuprimd: wires the layers together, and serves until it is told to stop.
+#include <sys/resource.h>
+
+#include <csignal>
+#include <iostream>
+
+#include "absl/log/globals.h"
+#include "absl/log/initialize.h"
+#include "absl/log/log.h"
+#include "absl/status/status_macros.h"
+#include "kernels/base/bytes.h"
+#include "server/backend/cpu/cpu_device.h"
+#include "server/backend/cuda/cuda_backend.h"
+#include "server/daemon/host.h"
+#include "server/daemon/options.h"
+
+namespace gpuprim::server {
+namespace {
+
+// Less than the 30 s that Kubernetes and Docker Compose commonly allow before they kill.
+constexpr absl::Duration kDrainTime = absl::Seconds(25);
+
+// Also fills in the memory limits that were left to their defaults.
+absl::StatusOr<Backend> OpenBackend(DaemonOptions& options) {
+  const uint64_t memory = UsableMemoryBytes();
+  const uint64_t host_memory = options.engine.host_memory_bytes;
+  const auto limit_host_memory = [&](uint64_t usual) {
+    options.engine.host_memory_bytes = host_memory != 0 ? host_memory : usual;
+    options.backend.staging_bytes = options.engine.host_memory_bytes / 2;
+  };
+
+  Backend backend = {.reason = "--backend " + options.backend_name};
+  if (options.backend_name != "cpu") {
+    limit_host_memory(memory / 2);
+    auto devices = OpenCudaDevices(options.backend);
+    if (devices.ok()) {
+      backend.name = "cuda";
+      backend.devices = *std::move(devices);
+      if (options.backend_name == "auto") backend.reason = "a GPU is available";
+    } else if (options.backend_name == "auto" && absl::IsNotFound(devices.status())) {
+      backend.reason = devices.status().message();
+      LOG(WARNING) << "Using the CPU: " << backend.reason;
+    } else {
+      return devices.status();
+    }
+  }
+  if (backend.devices.empty()) {
+    limit_host_memory(memory / 4);
+    if (options.backend.device_memory == 0) options.backend.device_memory = memory / 2;
+    backend.name = "cpu";
+    backend.devices.push_back(NewCpuDevice("cpu", options.backend));
+  }
+  backend.driver_version = CudaDriverVersion();
+  backend.host = NewCpuDevice("host", {.device_memory = 256 << 20, .staging_bytes = 64 << 20});
+  return backend;
+}
+
+absl::Status Serve(DaemonOptions options) {
+  for (const std::string& address : options.rpc.listen) {
+    ABSL_RETURN_IF_ERROR(CheckListenAddress(address, options.insecure));
+  }
+  // Blocked before any thread starts, so that only the wait below takes them.
+  sigset_t stop_signals;
+  sigemptyset(&stop_signals);
+  sigaddset(&stop_signals, SIGINT);
+  sigaddset(&stop_signals, SIGTERM);
+  pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
+  std::signal(SIGPIPE, SIG_IGN);
+
+  // Each client may hold 17 connections and a session.
+  if (rlimit files; getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+  }
+
+  ABSL_ASSIGN_OR_RETURN(Backend backend, OpenBackend(options));
+  for (const auto& device : backend.devices) {
+    LOG(INFO) << device->info().id << ": " << device->info().name << ", using up to "
+              << ByteText(device->info().memory_limit_bytes);
+  }
+  Engine engine(std::move(backend), options.engine);
+  ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<RpcServer> server, RpcServer::Start(engine, options.rpc));
+  for (const std::string& address : server->addresses()) std::cout << "listening on " << address << '\n';
+  std::cout.flush();
+
+  int signal = 0;
+  sigwait(&stop_signals, &signal);
+  LOG(INFO) << "Stopping once running jobs have finished";
+  server->Drain(kDrainTime);
+  return absl::OkStatus();
+}
+
+}  // namespace
+}  // namespace gpuprim::server
+
+int main(int argc, char** argv) {
+  using namespace gpuprim::server;  // NOLINT(google-build-using-namespace)
+  absl::InitializeLog();
+  absl::SetStderrThreshold(absl::LogSeverityAtLeast::kInfo);
+  std::variant<DaemonOptions, int> options = ParseOptions(argc, argv);
+  if (const int* exit_status = std::get_if<int>(&options)) return *exit_status;
+  const absl::Status status = Serve(std::get<DaemonOptions>(std::move(options)));
+  if (!status.ok()) std::cerr << "gpuprimd: " << status.message() << '\n';
+  return status.ok() ? 0 : 1;
+}

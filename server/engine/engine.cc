@@ -1,0 +1,164 @@
+#include "server/engine/engine.h"
+
+#include <algorithm>
+#include <bit>
+#include <chrono>
+
+#include "absl/status/status_macros.h"
+#include "kernels/base/bytes.h"
+#include "kernels/base/threads.h"
+#include "server/engine/execution.h"
+#include "server/engine/plan.h"
+
+namespace gpuprim::server {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// Halving a 1 MiB block this often leaves a page.
+constexpr int kMaxThrift = 8;
+
+Admission::Limits LimitsOf(const Backend& backend, const EngineOptions& options) {
+  Admission::Limits limits = {.host_bytes = options.host_memory_bytes / 2,
+                              .workers = options.max_workers,
+                              .queued_jobs = options.max_queued_jobs};
+  for (const auto& device : backend.devices) {
+    limits.device_bytes.push_back(device->info().memory_limit_bytes);
+  }
+  return limits;
+}
+
+}  // namespace
+
+class Engine::Task {
+ public:
+  void Finish(absl::StatusOr<JobResult> result) {
+    plan.reset();
+    std::exchange(done, nullptr)(std::move(result));
+  }
+
+  std::unique_ptr<Plan> plan;
+  Layout layout;
+  Done done;
+  std::stop_source stop;
+  const Clock::time_point submitted = Clock::now();
+};
+
+Engine::Engine(Backend backend, const EngineOptions& options)
+    : instance_(RandomHex(8)),
+      backend_(std::move(backend)),
+      options_(options),
+      admission_(LimitsOf(backend_, options)),
+      buffers_(instance_, [] { return absl::UnixEpoch() + absl::FromChrono(Clock::now().time_since_epoch()); }),
+      regions_(*backend_.devices[0], options.host_memory_bytes / 2) {
+  // For each stripe, a job holds up to 8 blocks on the host and 3 on the device. Leave as much
+  // again for other jobs and buffers.
+  uint64_t room = options.host_memory_bytes / 2 / 16;
+  for (const auto& device : backend_.devices) {
+    room = std::min(room, device->info().memory_limit_bytes / 6);
+  }
+  max_block_bytes_ = std::clamp<uint64_t>(std::bit_floor(room / 4), 4 << 10, 4 << 20);
+  max_stripes_ = static_cast<uint32_t>(std::clamp<uint64_t>(room / max_block_bytes_, 1, 32));
+}
+
+std::shared_ptr<Engine::Task> Engine::Submit(Job job, Done done) {
+  absl::StatusOr<std::unique_ptr<Plan>> plan =
+      Plan::Create(std::move(job), max_block_bytes_, buffers_, regions_);
+  if (!plan.ok()) {
+    std::move(done)(plan.status());
+    return nullptr;
+  }
+  const auto task = std::make_shared<Task>(*std::move(plan), Layout(), std::move(done));
+
+  Plan& planned = *task->plan;
+  if (options_.host_threshold_bytes > 0 && planned.InputBytes() <= options_.host_threshold_bytes &&
+      planned.job.lanes.empty() && !planned.HomeDevice() && !planned.Uses(Operand::Place::kNewBuffer)) {
+    task->layout = planned.LayOut(*backend_.host, 0, 0);
+    task->layout.workers = 1;
+    task->Finish(Execute(planned, task->layout, *backend_.host, regions_, task->stop));
+    return nullptr;
+  }
+
+  if (const absl::Status placed = Place(*task); !placed.ok()) {
+    task->Finish(placed);
+    return nullptr;
+  }
+  uint64_t payload_bytes = 0;
+  for (const Operand& input : planned.inputs) payload_bytes += input.bytes.size();
+  admission_.Request(
+      task.get(), task->layout.needs, payload_bytes,
+      [this, task](absl::StatusOr<std::unique_ptr<Admission::Reservation>> granted) {
+        if (!granted.ok()) return task->Finish(granted.status());
+        Spawn([this, task, reservation = *std::move(granted)]() mutable {
+          absl::StatusOr<JobResult> result = Run(*task, *reservation);
+          task->plan.reset();
+          reservation.reset();
+          task->Finish(std::move(result));
+        });
+      });
+  return task;
+}
+
+void Engine::Cancel(const std::shared_ptr<Task>& task) {
+  if (task == nullptr) return;
+  task->stop.request_stop();
+  admission_.Withdraw(task.get());
+}
+
+void Engine::Maintain() {
+  buffers_.Sweep();
+  backend_.host->Trim();
+  for (const auto& device : backend_.devices) device->Trim();
+}
+
+// Takes the least busy device on which the job fits, with the most generous layout that does.
+absl::Status Engine::Place(Task& task) {
+  const std::optional<size_t> home = task.plan->HomeDevice();
+  absl::Status fits;
+  for (size_t device : home ? std::vector{*home} : admission_.DevicesByLoad()) {
+    for (int thrift = 0; thrift <= kMaxThrift; ++thrift) {
+      task.layout = task.plan->LayOut(*backend_.devices[device], device, thrift);
+      fits = admission_.CheckFits(task.layout.needs);
+      if (fits.ok()) return fits;
+    }
+  }
+  return fits;
+}
+
+absl::StatusOr<JobResult> Engine::Run(Task& task, Admission::Reservation& reservation) {
+  const std::chrono::duration<double> queued = Clock::now() - task.submitted;
+  if (task.stop.stop_requested()) return absl::CancelledError("the job was cancelled");
+  Plan& plan = *task.plan;
+  const size_t device = task.layout.needs.device;
+  ABSL_ASSIGN_OR_RETURN(JobResult result,
+                        Execute(plan, task.layout, *backend_.devices[device], regions_, task.stop));
+  result.info.queue_seconds = queued.count();
+  if (task.layout.reply_bytes > 0) result.reply_memory = reservation.KeepHostBytes(task.layout.reply_bytes);
+
+  // Buffers that no caller will hear of must not wait out their time to live.
+  std::vector<std::string> made;
+  absl::Status status;
+  for (size_t i = 0; i < plan.outputs.size() && status.ok(); ++i) {
+    Operand& output = plan.outputs[i];
+    if (output.place != Operand::Place::kNewBuffer) continue;
+    const BufferInfo wanted = {.size = plan.length * SizeOf(output.type),
+                               .type = output.type,
+                               .device = device,
+                               .ttl = std::get<NewBuffer>(plan.job.outputs[i].place).ttl};
+    // The memory is freed first, and then no longer counted.
+    const auto held = std::make_shared<std::pair<std::shared_ptr<void>, Memory>>(
+        reservation.KeepDeviceBytes(BufferCharge(wanted.size)), std::move(output.memory));
+    const absl::StatusOr<BufferInfo> added = buffers_.Add(
+        wanted, Memory(held, output.data), plan.inputs[0].place != Operand::Place::kNowhere);
+    status = added.status();
+    if (!added.ok()) break;
+    made.push_back(added->handle);
+    result.outputs[i].place = *added;
+    if (task.stop.stop_requested()) status = absl::CancelledError("the job was cancelled");
+  }
+  if (status.ok()) return result;
+  for (const std::string& handle : made) buffers_.Delete(handle).IgnoreError();
+  return status;
+}
+
+}  // namespace gpuprim::server

@@ -1,0 +1,72 @@
+// The one way through for every job: check it, place it, wait for room, run it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "absl/functional/any_invocable.h"
+#include "absl/status/statusor.h"
+#include "server/backend/backend.h"
+#include "server/engine/admission.h"
+#include "server/engine/job.h"
+#include "server/store/buffer_store.h"
+#include "server/store/region_store.h"
+
+namespace gpuprim::server {
+
+struct EngineOptions {
+  // Half is for arrays in transit, and half for shared regions.
+  uint64_t host_memory_bytes = 0;
+  // A unary job with no buffers and at most this much input runs at once, on the host and on the
+  // caller's thread. 0 means none does.
+  uint64_t host_threshold_bytes = 0;
+  size_t max_queued_jobs = 1024;
+  uint32_t max_workers = 512;
+};
+
+// Thread-safe. All jobs must be done before it is destroyed.
+class Engine {
+ public:
+  class Task;
+  using Done = absl::AnyInvocable<void(absl::StatusOr<JobResult>) &&>;
+
+  Engine(Backend backend, const EngineOptions& options);
+
+  // Calls `done` once, perhaps before it returns, when the job has let go of all that it used.
+  // Gives null if it has already.
+  std::shared_ptr<Task> Submit(Job job, Done done);
+
+  // Makes the job end soon, unless it has.
+  void Cancel(const std::shared_ptr<Task>& task);
+
+  // Expires buffers and trims pools. Call it about once a second.
+  void Maintain();
+
+  const std::string& instance() const { return instance_; }
+  const Backend& backend() const { return backend_; }
+  const EngineOptions& options() const { return options_; }
+  uint64_t DeviceBytesUsed(size_t device) const { return admission_.DeviceBytesUsed(device); }
+  BufferStore& buffers() { return buffers_; }
+  RegionStore& regions() { return regions_; }
+
+  // A job that works block by block fits the memory limits with this many stripes of such blocks.
+  uint64_t max_block_bytes() const { return max_block_bytes_; }
+  uint32_t max_stripes() const { return max_stripes_; }
+
+ private:
+  absl::Status Place(Task& task);
+  absl::StatusOr<JobResult> Run(Task& task, Admission::Reservation& reservation);
+
+  const std::string instance_;
+  const Backend backend_;
+  const EngineOptions options_;
+  uint64_t max_block_bytes_;
+  uint32_t max_stripes_;
+  Admission admission_;
+  BufferStore buffers_;
+  RegionStore regions_;
+};
+
+}  // namespace gpuprim::server

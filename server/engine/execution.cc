@@ -1,0 +1,311 @@
+#include "server/engine/execution.h"
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <latch>
+#include <mutex>
+
+#include "absl/status/status_macros.h"
+#include "kernels/base/threads.h"
+#include "server/engine/block_reader.h"
+
+namespace gpuprim::server {
+namespace {
+
+using Place = Operand::Place;
+
+// Adds the time that `work` takes to `seconds`.
+template <class Work>
+auto Timed(std::atomic<double>& seconds, Work work) {
+  const auto start = std::chrono::steady_clock::now();
+  auto result = work();
+  seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  return result;
+}
+
+class Execution {
+ public:
+  Execution(Plan& plan, const Layout& layout, Device& device, const RegionStore& regions,
+            std::stop_source stop)
+      : plan_(plan),
+        layout_(layout),
+        device_(device),
+        regions_(regions),
+        stop_source_(std::move(stop)),
+        stop_(stop_source_.get_token()),
+        gathered_(static_cast<ptrdiff_t>(layout.workers)),
+        replies_(plan.outputs.size()) {}
+
+  absl::StatusOr<JobResult> Run() {
+    for (size_t i = 0; i < plan_.outputs.size(); ++i) {
+      Operand& output = plan_.outputs[i];
+      if (output.place == Place::kMessage) replies_[i].resize(BlockCount());
+      if (output.place != Place::kNewBuffer) continue;
+      ABSL_ASSIGN_OR_RETURN(output.memory, device_.Allocate(plan_.length * SizeOf(output.type)));
+      output.data = output.memory.get();
+    }
+    if (!layout_.blockwise) {
+      ABSL_ASSIGN_OR_RETURN(whole_, Allocate(plan_.length));
+    }
+    for (Operand& output : plan_.outputs) {
+      if (output.claim) output.claim->SetWritten(false);
+    }
+    RunTogether(layout_.workers, [this](size_t worker) {
+      Record(layout_.blockwise ? RunBlocks(worker) : RunWhole(worker));
+    });
+    ABSL_RETURN_IF_ERROR(status_);
+    return Collect();
+  }
+
+ private:
+  // Device memory for batches of up to some length. Arrays that lie on the device need none.
+  struct Workspace {
+    absl::InlinedVector<Memory, 2> inputs;
+    absl::InlinedVector<Memory, 2> outputs;
+    Memory scratch;
+  };
+
+  // A block goes in, is computed, and comes out, while the other workers' blocks do the same.
+  absl::Status RunBlocks(size_t worker) {
+    std::optional<BlockReader> reader = Reader(worker);
+    if (!streams_in()) ABSL_RETURN_IF_ERROR(ReadToEnd(reader, worker, {}));
+    std::optional<Workspace> workspace;
+    for (uint64_t block = worker; block < BlockCount(); block += layout_.workers) {
+      if (!workspace) {
+        ABSL_ASSIGN_OR_RETURN(workspace, Allocate(std::min(layout_.block_length, plan_.length)));
+      }
+      const Batch batch = BatchOf(*workspace, First(block), Length(block));
+      if (streams_in()) {
+        ABSL_ASSIGN_OR_RETURN(const auto arrived, reader->Next(stop_));
+        ABSL_RETURN_IF_ERROR(Receive(arrived.value(), worker, batch));
+      }
+      ABSL_RETURN_IF_ERROR(Fetch(block, batch));
+      ABSL_RETURN_IF_ERROR(Compute(batch));
+      ABSL_RETURN_IF_ERROR(Deliver(block, worker, batch));
+    }
+    return streams_in() ? ReadToEnd(reader, worker, {}) : absl::OkStatus();
+  }
+
+  // All workers bring their blocks, the last to finish computes, and all take their blocks away.
+  absl::Status RunWhole(size_t worker) {
+    const Batch batch = BatchOf(whole_, 0, plan_.length);
+    const auto for_each_block = [&](auto step) -> absl::Status {
+      for (uint64_t block = worker; block < BlockCount(); block += layout_.workers) {
+        ABSL_RETURN_IF_ERROR(step(block));
+      }
+      return absl::OkStatus();
+    };
+    std::optional<BlockReader> reader = Reader(worker);
+    Record(for_each_block([&](uint64_t block) { return Fetch(block, batch); }));
+    Record(ReadToEnd(reader, worker, batch));
+    if (++arrivals_ == layout_.workers && plan_.length > 0) Record(Compute(batch));
+    gathered_.arrive_and_wait();
+    return for_each_block([&](uint64_t block) { return Deliver(block, worker, batch); });
+  }
+
+  // Even a job that streams no input reads its lanes, so that stray chunks are an error.
+  std::optional<BlockReader> Reader(size_t worker) const {
+    if (plan_.job.lanes.empty()) return std::nullopt;
+    return std::optional<BlockReader>(std::in_place, plan_, layout_, worker, regions_);
+  }
+
+  absl::Status ReadToEnd(std::optional<BlockReader>& reader, size_t worker, const Batch& batch) {
+    while (reader) {
+      ABSL_ASSIGN_OR_RETURN(const auto arrived, reader->Next(stop_));
+      if (!arrived) break;
+      ABSL_RETURN_IF_ERROR(Receive(*arrived, worker, batch));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Receive(const BlockReader::Block& block, size_t worker, const Batch& batch) {
+    std::byte* const to = batch.inputs[block.input] +
+                          (block.first - batch.first) * SizeOf(plan_.inputs[block.input].type);
+    if (!block.shared) {
+      used_network_ = true;
+      return Timed(copy_seconds_, [&] { return device_.Upload(to, block.bytes); });
+    }
+    used_shared_ = true;
+    ABSL_RETURN_IF_ERROR(Copy(to, block.shared.get(), block.size));
+    return plan_.job.lanes[worker]->SayConsumed(stop_);
+  }
+
+  // Brings one block of each input that is neither streamed nor on the device.
+  absl::Status Fetch(uint64_t block, const Batch& batch) {
+    for (size_t i = 0; i < plan_.inputs.size(); ++i) {
+      const Operand& input = plan_.inputs[i];
+      const size_t size = SizeOf(input.type);
+      std::byte* const to = batch.inputs[i] + (First(block) - batch.first) * size;
+      if (input.place == Place::kMessage) {
+        const absl::Cord bytes = input.bytes.Subcord(First(block) * size, Length(block) * size);
+        ABSL_RETURN_IF_ERROR(Timed(copy_seconds_, [&] { return device_.Upload(to, bytes); }));
+      } else if (input.data != nullptr && !OnDevice(input)) {
+        ABSL_RETURN_IF_ERROR(Copy(to, input.data + First(block) * size, Length(block) * size));
+      }
+    }
+    return Stopped();
+  }
+
+  absl::Status Compute(const Batch& batch) {
+    ABSL_RETURN_IF_ERROR(Stopped());
+    return Timed(compute_seconds_, [&] { return plan_.operation->Run(device_, batch, stop_); });
+  }
+
+  // Takes away one block of each output that does not stay on the device.
+  absl::Status Deliver(uint64_t block, size_t worker, const Batch& batch) {
+    for (uint32_t i = 0; i < plan_.outputs.size(); ++i) {
+      ABSL_RETURN_IF_ERROR(Stopped());
+      const Operand& output = plan_.outputs[i];
+      if (OnDevice(output)) continue;
+      const size_t size = SizeOf(output.type);
+      const std::byte* const from = batch.outputs[i] + (First(block) - batch.first) * size;
+      const uint64_t total = Length(block) * size;
+      if (!output.on_wire()) {
+        ABSL_RETURN_IF_ERROR(Copy(output.data + First(block) * size, from, total));
+        continue;
+      }
+      for (uint64_t at = 0; at < total; at += kMaxDownloadBytes) {
+        ABSL_ASSIGN_OR_RETURN(absl::Cord bytes, Timed(copy_seconds_, [&] {
+                                return device_.Download(from + at,
+                                                        std::min(kMaxDownloadBytes, total - at));
+                              }));
+        if (output.place == Place::kMessage) {
+          replies_[i][block].Append(std::move(bytes));
+        } else {
+          used_network_ = true;
+          ABSL_RETURN_IF_ERROR(plan_.job.lanes[worker]->Write(i, std::move(bytes), stop_));
+        }
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Copy(std::byte* to, const std::byte* from, uint64_t size) {
+    return Timed(copy_seconds_, [&] { return device_.Copy(to, from, size); });
+  }
+
+  absl::StatusOr<Workspace> Allocate(uint64_t length) {
+    const auto allocate = [&](const Operand& operand, bool needed) -> absl::StatusOr<Memory> {
+      if (!needed || OnDevice(operand)) return Memory();
+      return device_.Allocate(length * SizeOf(operand.type));
+    };
+    Workspace workspace;
+    for (const Operand& input : plan_.inputs) {
+      ABSL_ASSIGN_OR_RETURN(workspace.inputs.emplace_back(),
+                            allocate(input, !copies() || !OnDevice(plan_.outputs[0])));
+    }
+    for (const Operand& output : plan_.outputs) {
+      ABSL_ASSIGN_OR_RETURN(workspace.outputs.emplace_back(), allocate(output, !copies()));
+    }
+    if (layout_.scratch_bytes > 0) {
+      ABSL_ASSIGN_OR_RETURN(workspace.scratch, device_.Allocate(layout_.scratch_bytes));
+    }
+    return workspace;
+  }
+
+  Batch BatchOf(const Workspace& workspace, uint64_t first, uint64_t length) const {
+    Batch batch = {.first = first, .length = length, .scratch = workspace.scratch.get()};
+    const auto locate = [&](const Operand& operand, const Memory& memory) {
+      return OnDevice(operand) ? operand.data + first * SizeOf(operand.type) : memory.get();
+    };
+    for (size_t i = 0; i < plan_.inputs.size(); ++i) {
+      batch.inputs.push_back(locate(plan_.inputs[i], workspace.inputs[i]));
+    }
+    for (size_t i = 0; i < plan_.outputs.size(); ++i) {
+      batch.outputs.push_back(locate(plan_.outputs[i], workspace.outputs[i]));
+    }
+    // A copy's input goes straight to where its output is, or the other way round.
+    if (copies() && batch.inputs[0] == nullptr) batch.inputs = batch.outputs;
+    if (copies() && batch.outputs[0] == nullptr) batch.outputs = batch.inputs;
+    return batch;
+  }
+
+  absl::StatusOr<JobResult> Collect() {
+    JobResult result;
+    ABSL_RETURN_IF_ERROR(plan_.operation->Finish(result));
+    for (size_t i = 0; i < plan_.outputs.size(); ++i) {
+      const Operand& output = plan_.outputs[i];
+      const uint64_t size = plan_.length * SizeOf(output.type);
+      auto& place = result.outputs.emplace_back(output.type).place;
+      if (output.place == Place::kMessage) {
+        for (absl::Cord& part : replies_[i])
+          std::get<InMessage>(place).bytes.Append(std::move(part));
+      } else if (output.place == Place::kStream) {
+        place = Streamed{plan_.length};
+      } else if (output.place == Place::kShared) {
+        place.emplace<SharedRange>(std::get<SharedRange>(plan_.job.outputs[i].place)).size = size;
+      } else if (output.place == Place::kBuffer) {
+        place.emplace<BufferRange>(std::get<BufferRange>(plan_.job.outputs[i].place)).size = size;
+        output.claim->SetWritten(true);
+      }
+    }
+    result.info = {.device = device_.info().id,
+                   .transport = TransportUsed(),
+                   .copy_seconds = copy_seconds_,
+                   .compute_seconds = compute_seconds_};
+    return result;
+  }
+
+  Transport TransportUsed() const {
+    const size_t lanes = plan_.job.lanes.size();
+    if (!used_network_ && !plan_.Uses(Place::kMessage)) {
+      if (used_shared_ || plan_.Uses(Place::kShared)) return Transport::kSharedMemory;
+      if (!plan_.Uses(Place::kStream)) return Transport::kBuffer;
+    }
+    return lanes == 0 ? Transport::kUnary : lanes == 1 ? Transport::kStream : Transport::kStriped;
+  }
+
+  // Keeps the first failure, and stops the other workers.
+  void Record(const absl::Status& status) {
+    if (status.ok()) return;
+    {
+      const std::lock_guard lock(mutex_);
+      status_.Update(status);
+    }
+    stop_source_.request_stop();
+  }
+
+  absl::Status Stopped() const {
+    return stop_.stop_requested() ? absl::CancelledError("the job was cancelled")
+                                  : absl::OkStatus();
+  }
+
+  bool OnDevice(const Operand& operand) const { return operand.IsOn(layout_.needs.device); }
+  bool copies() const { return std::holds_alternative<CopyRequest>(plan_.job.request); }
+  bool streams_in() const { return plan_.inputs[0].place == Place::kStream; }
+  uint64_t BlockCount() const {
+    return (plan_.length + layout_.block_length - 1) / layout_.block_length;
+  }
+  uint64_t First(uint64_t block) const { return block * layout_.block_length; }
+  uint64_t Length(uint64_t block) const {
+    return std::min(layout_.block_length, plan_.length - First(block));
+  }
+
+  Plan& plan_;
+  const Layout& layout_;
+  Device& device_;
+  const RegionStore& regions_;
+  std::stop_source stop_source_;
+  const std::stop_token stop_;
+
+  Workspace whole_;
+  std::atomic<size_t> arrivals_ = 0;
+  std::latch gathered_;
+  std::vector<std::vector<absl::Cord>> replies_;  // By output and block.
+  std::atomic<bool> used_network_ = false;
+  std::atomic<bool> used_shared_ = false;
+  std::atomic<double> copy_seconds_ = 0;
+  std::atomic<double> compute_seconds_ = 0;
+  std::mutex mutex_;
+  absl::Status status_;
+};
+
+}  // namespace
+
+absl::StatusOr<JobResult> Execute(Plan& plan, const Layout& layout, Device& device,
+                                  const RegionStore& regions, std::stop_source stop) {
+  return Execution(plan, layout, device, regions, std::move(stop)).Run();
+}
+
+}  // namespace gpuprim::server

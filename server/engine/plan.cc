@@ -1,0 +1,255 @@
+#include "server/engine/plan.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "absl/functional/overload.h"
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "kernels/base/bytes.h"
+#include "kernels/base/reason.h"
+
+namespace gpuprim::server {
+namespace {
+
+using Place = Operand::Place;
+using Access = BufferStore::Access;
+
+// Far past any memory, and low enough that no size computed from it overflows.
+constexpr uint64_t kMaxLength = uint64_t{1} << 56;
+
+absl::Status CheckMultiple(std::string_view what, uint64_t bytes, DType type) {
+  if (bytes % SizeOf(type) == 0) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat(what, " is ", bytes, " bytes, not a multiple of ",
+                                                 Name(type), "'s ", SizeOf(type)));
+}
+
+// Fills in operands. Errors leave out the field's name.
+class Resolver {
+ public:
+  Resolver(BufferStore& buffers, RegionStore& regions) : buffers_(buffers), regions_(regions) {}
+
+  // Gives the input's length.
+  absl::StatusOr<uint64_t> Input(JobInput& input, Operand& operand) {
+    uint64_t size = 0;
+    if (auto* range = std::get_if<BufferRange>(&input.place)) {
+      ABSL_ASSIGN_OR_RETURN(const BufferInfo buffer, Find(*range));
+      operand.type = input.type.value_or(buffer.type);
+      size = *range->size;
+      ABSL_RETURN_IF_ERROR(CheckMultiple("its size", size, operand.type));
+      ABSL_RETURN_IF_ERROR(Use(*range, buffer, size, Access::kRead, operand));
+      return size / SizeOf(operand.type);
+    }
+    operand.type = *input.type;
+    if (const auto* streamed = std::get_if<Streamed>(&input.place)) {
+      operand.place = Place::kStream;
+      return streamed->length;
+    }
+    if (auto* message = std::get_if<InMessage>(&input.place)) {
+      operand.place = Place::kMessage;
+      operand.bytes = std::move(message->bytes);
+      size = operand.bytes.size();
+    } else if (const auto* shared = std::get_if<SharedRange>(&input.place)) {
+      size = shared->size;
+      ABSL_RETURN_IF_ERROR(Use(*shared, size, operand));
+    } else {
+      size = std::get<Unwritten>(input.place).size;
+    }
+    ABSL_RETURN_IF_ERROR(CheckMultiple("its size", size, operand.type));
+    return size / SizeOf(operand.type);
+  }
+
+  absl::Status Output(JobOutput& output, uint64_t size, Operand& operand) {
+    const auto check_room = [size](uint64_t room) {
+      if (room >= size) return absl::OkStatus();
+      return absl::InvalidArgumentError(
+          absl::StrCat("its size is ", room, " bytes, and the output takes ", size));
+    };
+    if (auto* range = std::get_if<BufferRange>(&output.place)) {
+      ABSL_ASSIGN_OR_RETURN(const BufferInfo buffer, Find(*range));
+      ABSL_RETURN_IF_ERROR(check_room(*range->size));
+      return Use(*range, buffer, size, Access::kWrite, operand);
+    }
+    if (const auto* shared = std::get_if<SharedRange>(&output.place)) {
+      ABSL_RETURN_IF_ERROR(check_room(shared->size));
+      ABSL_RETURN_IF_ERROR(Use(*shared, size, operand));
+      const auto overlaps = [&](std::span<std::byte> other) {
+        return std::max(other.data(), operand.data) <
+               std::min(other.data() + other.size(), operand.data + size);
+      };
+      if (std::none_of(shared_.begin(), shared_.end() - 1, overlaps)) return absl::OkStatus();
+      return absl::InvalidArgumentError(
+          absl::StrCat("offset ", shared->offset, " overlaps another of the job's arrays"));
+    }
+    operand.place = std::holds_alternative<InMessage>(output.place)  ? Place::kMessage
+                    : std::holds_alternative<Streamed>(output.place) ? Place::kStream
+                                                                     : Place::kNewBuffer;
+    return absl::OkStatus();
+  }
+
+ private:
+  // Also sets the range's size.
+  absl::StatusOr<BufferInfo> Find(BufferRange& range) {
+    ABSL_ASSIGN_OR_RETURN(BufferInfo buffer, buffers_.Renew(range.handle));
+    ABSL_RETURN_IF_ERROR(CheckRange(range.offset, range.size.value_or(0), buffer.size));
+    range.size = range.size.value_or(buffer.size - range.offset);
+    return buffer;
+  }
+
+  absl::Status Use(const BufferRange& range, const BufferInfo& buffer, uint64_t size, Access access,
+                   Operand& operand) {
+    ABSL_RETURN_IF_ERROR(CheckMultiple("its offset", range.offset, operand.type));
+    ABSL_ASSIGN_OR_RETURN(operand.claim, buffers_.Use(range.handle, range.offset, size, access));
+    operand.place = Place::kBuffer;
+    operand.data = operand.claim->data();
+    operand.device = buffer.device;
+    return absl::OkStatus();
+  }
+
+  absl::Status Use(const SharedRange& range, uint64_t size, Operand& operand) {
+    ABSL_ASSIGN_OR_RETURN(operand.memory, regions_.Find(range.region, range.offset, range.size));
+    operand.place = Place::kShared;
+    operand.data = operand.memory.get();
+    shared_.emplace_back(operand.data, size);
+    return absl::OkStatus();
+  }
+
+  BufferStore& buffers_;
+  RegionStore& regions_;
+  std::vector<std::span<std::byte>> shared_;  // The ranges used so far.
+};
+
+uint64_t ReplyBytes(const Plan& plan) {
+  uint64_t bytes = 0;
+  for (const Operand& output : plan.outputs) {
+    if (output.place == Place::kMessage) bytes += plan.length * SizeOf(output.type);
+  }
+  return bytes;
+}
+
+absl::Status CheckTransfer(const Plan& plan, uint64_t max_block_bytes) {
+  const Job& job = plan.job;
+  if (const uint64_t reply = ReplyBytes(plan); reply > job.reply_limit) {
+    return WithReason(reason::kReplyTooLarge,
+                      absl::ResourceExhaustedError(absl::StrCat(
+                          "the reply would hold ", reply, " bytes, over the limit of ",
+                          job.reply_limit, "; use Stream, or raise reply_limit")));
+  }
+  if (job.interleave && !plan.operation->divisible()) {
+    return absl::InvalidArgumentError("interleave: is true, but a sort needs all its input first");
+  }
+  if (job.block_length == 0 && job.lanes.size() > 1) {
+    return absl::InvalidArgumentError("block_length: is 0, but a striped job must set it");
+  }
+  const uint64_t most = max_block_bytes / plan.widest;
+  if (job.block_length > most || std::popcount(job.block_length) > 1) {
+    return absl::InvalidArgumentError(absl::StrCat("block_length: ", job.block_length,
+                                                   " is not a power of two up to ", most));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Plan>> Plan::Create(Job job, uint64_t max_block_bytes,
+                                                   BufferStore& buffers, RegionStore& regions) {
+  auto plan = std::make_unique<Plan>(std::move(job));
+  Resolver resolver(buffers, regions);
+  absl::InlinedVector<ArrayShape, 2> shapes;
+  for (JobInput& input : plan->job.inputs) {
+    Operand& operand = plan->inputs.emplace_back();
+    ABSL_ASSIGN_OR_RETURN(plan->length, resolver.Input(input, operand),
+                          _.SetPrepend() << input.field << ": ");
+    if (plan->length > kMaxLength) {
+      return WithReason(reason::kNeverFits,
+                        absl::ResourceExhaustedError(absl::StrCat(
+                            input.field, ": ", plan->length, " elements are more than the 2^56 allowed")));
+    }
+    if (input.times && operand.type != DType::kInt64) {
+      return absl::InvalidArgumentError(
+          absl::StrCat(input.field, ".times: is for int64, not ", Name(operand.type)));
+    }
+    shapes.push_back({operand.type, plan->length, input.times});
+    plan->widest = std::max(plan->widest, SizeOf(operand.type));
+  }
+  ABSL_ASSIGN_OR_RETURN(plan->operation, Operation::Create(plan->job, shapes));
+  for (DType type : plan->operation->OutputTypes()) {
+    JobOutput& output = plan->job.outputs[plan->outputs.size()];
+    Operand& operand = plan->outputs.emplace_back(type);
+    ABSL_RETURN_IF_ERROR(resolver.Output(output, plan->length * SizeOf(type), operand)).SetPrepend()
+        << output.field << ": ";
+    plan->widest = std::max(plan->widest, SizeOf(type));
+  }
+  ABSL_RETURN_IF_ERROR(CheckTransfer(*plan, max_block_bytes));
+  return plan;
+}
+
+Layout Plan::LayOut(Device& device, size_t device_index, int thrift) const {
+  Layout layout = {.reply_bytes = ReplyBytes(*this)};
+  const auto moves = [&](const Operand& operand) {
+    return !operand.IsOn(device_index) && operand.place != Place::kNowhere;
+  };
+  const bool any_moves = std::ranges::any_of(inputs, moves) || std::ranges::any_of(outputs, moves);
+  const bool streams_in = std::ranges::count(inputs, Place::kStream, &Operand::place) > 0;
+  const bool streams_out = std::ranges::count(outputs, Place::kStream, &Operand::place) > 0;
+  layout.blockwise =
+      operation->divisible() && any_moves && (job.interleave || !streams_in || !streams_out);
+
+  // gRPC is fastest with messages of 1 MiB. Direct copies want blocks large enough to hide each
+  // one's start, and enough of them to overlap.
+  const bool on_wire = Uses(Place::kMessage) || Uses(Place::kStream);
+  const uint64_t block_bytes =
+      on_wire ? 1 << 20 : std::clamp<uint64_t>(std::bit_floor(length * widest / 16), 2 << 20, 8 << 20);
+  layout.block_length = job.block_length != 0 ? job.block_length : (block_bytes >> thrift) / widest;
+  const uint64_t block_length = std::min(layout.block_length, length);
+  if (!job.lanes.empty()) {
+    layout.workers = job.lanes.size();
+  } else if (any_moves) {
+    layout.workers = std::clamp<uint64_t>(length / layout.block_length, 1,
+                                          std::max(device.info().copiers >> thrift, 1));
+  }
+
+  const uint64_t batch_length = layout.blockwise ? block_length : length;
+  if (length > 0) layout.scratch_bytes = operation->ScratchBytes(device.kernels(), batch_length);
+  uint64_t batch_bytes = layout.scratch_bytes;
+  uint64_t worker_bytes = 0;
+  Needs& needs = layout.needs = {device_index, 0, layout.reply_bytes, layout.workers};
+  for (const std::vector<Operand>* operands : {&inputs, &outputs}) {
+    for (const Operand& operand : *operands) {
+      const size_t size = SizeOf(operand.type);
+      if (operand.place == Place::kNewBuffer) needs.device_bytes += BufferCharge(length * size);
+      if (moves(operand)) batch_bytes += batch_length * size;
+      // One block with gRPC, and one in staging.
+      if (operand.on_wire()) worker_bytes += 2 * block_length * size;
+      needs.host_bytes += operand.bytes.size();
+    }
+  }
+  if (std::holds_alternative<CopyRequest>(job.request)) {
+    const bool has_home = inputs[0].IsOn(device_index) || outputs[0].IsOn(device_index);
+    batch_bytes = has_home ? 0 : batch_length * widest;  // One array serves as both.
+  }
+  needs.device_bytes += batch_bytes * (layout.blockwise ? layout.workers : 1);
+  needs.host_bytes += worker_bytes * layout.workers;
+  return layout;
+}
+
+std::optional<size_t> Plan::HomeDevice() const {
+  for (const std::vector<Operand>* operands : {&inputs, &outputs}) {
+    const auto found = std::ranges::find(*operands, Place::kBuffer, &Operand::place);
+    if (found != operands->end()) return found->device;
+  }
+  return std::nullopt;
+}
+
+bool Plan::Uses(Place place) const {
+  return std::ranges::count(inputs, place, &Operand::place) > 0 ||
+         std::ranges::count(outputs, place, &Operand::place) > 0;
+}
+
+uint64_t Plan::InputBytes() const {
+  uint64_t bytes = 0;
+  for (const Operand& input : inputs) bytes += length * SizeOf(input.type);
+  return bytes;
+}
+
+}  // namespace gpuprim::server

@@ -1,0 +1,107 @@
+#include "server/rpc/sessions.h"
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/status/status_macros.h"
+#include "kernels/base/bytes.h"
+#include "kernels/base/threads.h"
+
+namespace gpuprim::server {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kTicketLife = 10s;
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Sessions>> Sessions::Create(std::string instance,
+                                                           RegionStore& regions) {
+  ABSL_ASSIGN_OR_RETURN(PacketSocket listener, PacketSocket::Listen(instance));
+  return std::unique_ptr<Sessions>(new Sessions(std::move(instance), regions, std::move(listener)));
+}
+
+Sessions::Sessions(std::string instance, RegionStore& regions, PacketSocket listener)
+    : instance_(std::move(instance)),
+      regions_(regions),
+      listener_(std::move(listener)),
+      acceptor_([this](const std::stop_token& stop) { AcceptAll(stop); }) {}
+
+Sessions::~Sessions() {
+  acceptor_.request_stop();
+  listener_.Shutdown();
+  acceptor_.join();
+  std::unique_lock lock(mutex_);
+  for (const PacketSocket& socket : sockets_) socket.Shutdown();
+  ended_.wait(lock, [this] { return sockets_.empty(); });
+}
+
+absl::Status Sessions::Open(v1::OpenSessionResponse* reply) {
+  reply->set_instance(instance_);
+  reply->set_ticket(RandomHex(16));
+  reply->set_server_secret(RandomHex(16));
+  reply->set_client_secret(RandomHex(16));
+  const auto now = std::chrono::steady_clock::now();
+  const std::lock_guard lock(mutex_);
+  absl::erase_if(tickets_, [now](const auto& entry) { return entry.second.expires < now; });
+  if (tickets_.size() >= 4 * kMaxSessions) {
+    return absl::ResourceExhaustedError("too many shared-memory sessions are being opened");
+  }
+  tickets_[reply->ticket()] = {reply->server_secret(), reply->client_secret(), now + kTicketLife};
+  return absl::OkStatus();
+}
+
+void Sessions::AcceptAll(const std::stop_token& stop) {
+  while (!stop.stop_requested()) {
+    absl::StatusOr<PacketSocket> accepted = listener_.Accept();
+    if (!accepted.ok()) {
+      std::this_thread::sleep_for(10ms);  // Out of descriptors, most likely.
+      continue;
+    }
+    const std::lock_guard lock(mutex_);
+    if (sockets_.size() >= kMaxSessions) continue;
+    Spawn([this, socket = sockets_.insert(sockets_.end(), *std::move(accepted))] {
+      if (Greet(*socket)) Serve(*socket);
+      const std::lock_guard ending(mutex_);
+      sockets_.erase(socket);
+      ended_.notify_all();
+    });
+  }
+}
+
+// A ticket allows one try, so comparing its secret leaks nothing of use.
+bool Sessions::Greet(const PacketSocket& socket) {
+  const absl::Duration patience = absl::FromChrono(kTicketLife);
+  const absl::StatusOr<std::string> name = socket.Receive(patience);
+  if (!name.ok()) return false;
+  std::unique_lock lock(mutex_);
+  const auto ticket = tickets_.extract(*name);
+  lock.unlock();
+  return ticket && ticket.mapped().expires >= std::chrono::steady_clock::now() &&
+         socket.Send(ticket.mapped().server_secret).ok() &&
+         socket.Receive(patience).value_or("") == ticket.mapped().client_secret;
+}
+
+void Sessions::Serve(const PacketSocket& socket) {
+  absl::flat_hash_set<std::string> owned;
+  while (true) {
+    const absl::StatusOr<std::string> packet = socket.Receive(absl::InfiniteDuration());
+    v1::RegionRequest request;
+    if (!packet.ok() || !request.ParseFromString(*packet)) break;
+    if (request.has_release()) {
+      if (owned.erase(request.release()) > 0) regions_.Release(request.release());
+      continue;
+    }
+    const absl::StatusOr<RegionStore::Created> created = regions_.Create(request.create());
+    v1::RegionResponse reply;
+    if (created.ok()) {
+      owned.insert(created->name);
+      reply.set_region(created->name);
+    } else {
+      reply.set_refusal(created.status().message());
+    }
+    if (!socket.Send(reply.SerializeAsString(), created.ok() ? created->memfd.get() : -1).ok()) break;
+  }
+  for (const std::string& name : owned) regions_.Release(name);
+}
+
+}  // namespace gpuprim::server

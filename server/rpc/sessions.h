@@ -1,0 +1,53 @@
+// Shared-memory sessions: the Unix socket side of shared_memory.proto.
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <thread>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/statusor.h"
+#include "gpuprim/v1/shared_memory.pb.h"
+#include "kernels/base/packet_socket.h"
+#include "server/store/region_store.h"
+
+namespace gpuprim::server {
+
+// Thread-safe. Each session has a thread, which sleeps on its socket.
+class Sessions {
+ public:
+  static constexpr size_t kMaxSessions = 1024;
+
+  static absl::StatusOr<std::unique_ptr<Sessions>> Create(std::string instance, RegionStore& regions);
+  ~Sessions();
+
+  absl::Status Open(v1::OpenSessionResponse* reply);
+
+ private:
+  struct Ticket {
+    std::string server_secret;
+    std::string client_secret;
+    std::chrono::steady_clock::time_point expires;
+  };
+
+  Sessions(std::string instance, RegionStore& regions, PacketSocket listener);
+
+  void AcceptAll(const std::stop_token& stop);
+  bool Greet(const PacketSocket& socket);
+  void Serve(const PacketSocket& socket);
+
+  const std::string instance_;
+  RegionStore& regions_;
+  const PacketSocket listener_;
+  std::mutex mutex_;
+  std::condition_variable ended_;
+  absl::flat_hash_map<std::string, Ticket> tickets_;
+  std::list<PacketSocket> sockets_;
+  std::jthread acceptor_;
+};
+
+}  // namespace gpuprim::server

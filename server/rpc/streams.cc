@@ -1,0 +1,178 @@
+#include "server/rpc/streams.h"
+
+#include <chrono>
+#include <vector>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "kernels/base/bytes.h"
+#include "kernels/base/reason.h"
+#include "server/rpc/decode.h"
+#include "server/rpc/encode.h"
+#include "server/rpc/stream_reactor.h"
+
+namespace gpuprim::server {
+namespace {
+
+absl::Status CheckStripe(const v1::Stripe& stripe, const Engine& engine) {
+  if (stripe.job().size() < 16 || stripe.job().size() > 64) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("stripe.job: has ", stripe.job().size(), " bytes, not 16 to 64"));
+  }
+  if (stripe.instance() != engine.instance()) {
+    return WithReason(reason::kWrongInstance,
+                      absl::FailedPreconditionError(absl::StrCat(
+                          "stripe.instance: is ", Quoted(stripe.instance()),
+                          ", but this stream reached ", Quoted(engine.instance()))));
+  }
+  if (stripe.count() < 1 || stripe.count() > engine.max_stripes()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("stripe.count: ", stripe.count(), " is not from 1 to ", engine.max_stripes()));
+  }
+  if (stripe.index() >= stripe.count()) {
+    return absl::InvalidArgumentError(absl::StrCat("stripe.index: ", stripe.index(),
+                                                   " is not below the count, ", stripe.count()));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+// The streams of one job. Whoever takes it out of `gathering_` ends it, by Start or by Close.
+class Streams::Group : public std::enable_shared_from_this<Group> {
+ public:
+  Group(std::string name, size_t count) : name(std::move(name)), streams(count) {}
+
+  void Start(Engine& engine) {
+    if (!decoded.ok()) return Close(decoded.status());
+    decoded->job.lanes.assign(streams.begin(), streams.end());
+    const auto task = engine.Submit(
+        std::move(decoded->job),
+        [self = shared_from_this()](const absl::StatusOr<JobResult>& result) { self->Close(result); });
+    std::unique_lock lock(mutex_);
+    task_ = task;
+    if (!cancelled_) return;
+    lock.unlock();
+    engine.Cancel(task);
+  }
+
+  void Cancel(Engine& engine) {
+    std::unique_lock lock(mutex_);
+    cancelled_ = true;
+    const auto task = task_;
+    lock.unlock();
+    engine.Cancel(task);
+  }
+
+  void Close(const absl::StatusOr<JobResult>& result) {
+    for (size_t i = streams.size(); i-- > 0;) {
+      std::optional<v1::StreamResponse> last;
+      if (i == 0 && result.ok()) Encode(*result, false, last.emplace().mutable_result());
+      if (streams[i] != nullptr) streams[i]->Close(result.status(), std::move(last));
+    }
+  }
+
+  const std::string name;
+  const std::chrono::steady_clock::time_point created = std::chrono::steady_clock::now();
+  std::vector<StreamReactor*> streams;
+  size_t joined = 0;
+  absl::StatusOr<DecodedJob> decoded;
+
+ private:
+  std::mutex mutex_;
+  std::shared_ptr<Engine::Task> task_;
+  bool cancelled_ = false;
+};
+
+class Streams::Member final : public StreamReactor {
+ public:
+  Member(Streams& streams, grpc::CallbackServerContext* context)
+      : StreamReactor(context, streams.stall_timeout_), streams_(streams) {}
+
+ private:
+  void OnHeader(const v1::StreamHeader& header) override {
+    const absl::StatusOr<std::shared_ptr<Group>> group = streams_.Join(*this, header);
+    if (!group.ok()) return Close(group.status(), std::nullopt);
+    std::unique_lock lock(mutex_);
+    group_ = *group;
+    if (!cancelled_) return;
+    lock.unlock();
+    OnCancel();
+  }
+
+  // This may run while OnHeader does.
+  void OnCancel() override {
+    std::unique_lock lock(mutex_);
+    cancelled_ = true;
+    const std::shared_ptr<Group> group = group_;
+    lock.unlock();
+    if (group) streams_.Abandon(group, absl::CancelledError("one of the job's streams was cancelled"));
+  }
+
+  Streams& streams_;
+  std::mutex mutex_;
+  std::shared_ptr<Group> group_;
+  bool cancelled_ = false;
+};
+
+grpc::ServerBidiReactor<v1::StreamRequest, v1::StreamResponse>* Streams::Serve(
+    grpc::CallbackServerContext* context) {
+  return new Member(*this, context);
+}
+
+void Streams::Sweep() {
+  const auto cutoff = std::chrono::steady_clock::now() - absl::ToChronoNanoseconds(stall_timeout_);
+  std::vector<std::shared_ptr<Group>> late;
+  {
+    const std::lock_guard lock(mutex_);
+    absl::erase_if(gathering_, [&](const auto& entry) {
+      if (entry.second->created > cutoff) return false;
+      late.push_back(entry.second);
+      return true;
+    });
+  }
+  for (const auto& group : late) {
+    group->Close(WithReason(reason::kStalled, absl::DeadlineExceededError(absl::StrCat(
+                                                  "only ", group->joined, " of the job's ",
+                                                  group->streams.size(), " streams came"))));
+  }
+}
+
+absl::StatusOr<std::shared_ptr<Streams::Group>> Streams::Join(StreamReactor& stream,
+                                                              const v1::StreamHeader& header) {
+  const v1::Stripe& stripe = header.stripe();
+  if (header.has_stripe()) ABSL_RETURN_IF_ERROR(CheckStripe(stripe, engine_));
+  const size_t count = std::max(stripe.count(), 1U);
+  absl::StatusOr<DecodedJob> decoded;
+  if (stripe.index() == 0) decoded = Decode(header);
+
+  std::unique_lock lock(mutex_);
+  std::shared_ptr<Group>& entry = gathering_[stripe.job()];
+  if (entry == nullptr) entry = std::make_shared<Group>(stripe.job(), count);
+  std::shared_ptr<Group> group = entry;
+  if (group->streams.size() != count) {
+    return absl::InvalidArgumentError(absl::StrCat("stripe.count: is ", count, ", but another of the job's streams says ", group->streams.size()));
+  }
+  if (group->streams[stripe.index()] != nullptr) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("stripe.index: ", stripe.index(), " is taken by another stream"));
+  }
+  group->streams[stripe.index()] = &stream;
+  if (stripe.index() == 0) group->decoded = std::move(decoded);
+  if (++group->joined < count) return group;
+  gathering_.erase(stripe.job());
+  lock.unlock();
+  group->Start(engine_);
+  return group;
+}
+
+void Streams::Abandon(const std::shared_ptr<Group>& group, const absl::Status& why) {
+  std::unique_lock lock(mutex_);
+  const auto found = gathering_.find(group->name);
+  const bool gathering = found != gathering_.end() && found->second == group;
+  if (gathering) gathering_.erase(found);
+  lock.unlock();
+  gathering ? group->Close(why) : group->Cancel(engine_);
+}
+
+}  // namespace gpuprim::server
