@@ -1,0 +1,93 @@
+// One call of the public API, which may make several RPCs under one deadline.
+#pragma once
+
+#include <grpcpp/channel.h>
+#include <grpcpp/client_context.h>
+#include <grpcpp/completion_queue.h>
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <stop_token>
+#include <thread>
+
+#include "absl/status/status.h"
+#include "absl/time/time.h"
+#include "google/protobuf/message.h"
+#include "gpuprim/client.h"
+
+namespace gpuprim::internal {
+
+using Channel = std::shared_ptr<grpc::Channel>;
+
+// Thread-safe. Progress is reported only on the thread that made it.
+class Call {
+ public:
+  static constexpr absl::Duration kTick = absl::Milliseconds(50);
+
+  // `options` must outlive it.
+  Call(const CallOptions& options, absl::Duration default_timeout);
+  explicit Call(absl::Duration timeout);
+
+  const CallOptions& options() const { return options_; }
+
+  void SetTotal(uint64_t bytes) {
+    total_ = bytes;
+    done_ = 0;
+  }
+  void Advance(uint64_t bytes) { done_ += bytes; }
+
+  // Reports progress if it is due, and fails once the call is cancelled or out of time. Whatever
+  // waits must call this about once a kTick.
+  absl::Status Check();
+
+  // `limit` may shorten the deadline for this RPC.
+  absl::Status Unary(const Channel& channel, const char* method,
+                     const google::protobuf::Message& request, google::protobuf::Message* reply,
+                     absl::Duration limit = absl::InfiniteDuration());
+
+ private:
+  friend class Rpc;
+
+  const CallOptions& options_;
+  const absl::Time deadline_;
+  const std::thread::id owner_ = std::this_thread::get_id();
+  std::chrono::steady_clock::time_point next_report_;
+  std::atomic<uint64_t> done_ = 0;
+  uint64_t total_ = 0;
+};
+
+// One RPC's context and queue, under a Call's deadline and cancellation.
+class Rpc {
+ public:
+  struct Event {
+    void* tag;
+    bool ok;
+  };
+
+  explicit Rpc(Call& call, absl::Duration limit = absl::InfiniteDuration());
+  ~Rpc();
+
+  grpc::ClientContext* context() { return &context_; }
+  grpc::CompletionQueue* queue() { return &queue_; }
+
+  // Waits for one of the operations that have been started.
+  Event Next();
+
+  // With the reason that the server sent.
+  absl::Status Decode(const grpc::Status& status) const;
+
+  struct Canceller {
+    void operator()() const { context->TryCancel(); }
+    grpc::ClientContext* context;
+  };
+
+ private:
+  Call& call_;
+  grpc::CompletionQueue queue_;
+  grpc::ClientContext context_;
+  std::stop_callback<Canceller> on_stop_;
+};
+
+}  // namespace gpuprim::internal

@@ -1,0 +1,178 @@
+#include "gpuprim/client.h"
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "client/src/client_state.h"
+#include "client/src/fork.h"
+#include "client/src/run_job.h"
+#include "google/protobuf/text_format.h"
+#include "google/protobuf/util/json_util.h"
+#include "google/protobuf/wrappers.pb.h"
+#include "gpuprim/v1/buffers.pb.h"
+#include "kernels/base/bytes.h"
+#include "proto/wire.h"
+
+namespace gpuprim {
+namespace {
+
+using internal::Call;
+using internal::CheckNotForked;
+using internal::ClientState;
+
+template <class Reply>
+absl::StatusOr<Reply> Ask(ClientState& client, const char* method,
+                          const google::protobuf::Message& request, const CallOptions& options) {
+  ABSL_RETURN_IF_ERROR(CheckNotForked());
+  Call call(options, client.options().timeout);
+  client.leases().AwaitDeletions();  // So that answers leave out the buffers that were dropped.
+  Reply reply;
+  ABSL_RETURN_IF_ERROR(call.Unary(client.channel(), method, request, &reply));
+  return reply;
+}
+
+absl::StatusOr<v1::Config> AskConfig(ClientState& client, const CallOptions& options) {
+  return Ask<v1::Config>(client, "/gpuprim.v1.Info/GetConfig", v1::GetConfigRequest(), options);
+}
+
+absl::StatusOr<uint64_t> SizeInBytes(DType type, uint64_t length) {
+  if (length <= uint64_t{1} << 56) return length * SizeOf(type);
+  return absl::ResourceExhaustedError(absl::StrCat("no memory holds ", length, " elements"));
+}
+
+Buffer Hold(ClientState& client, const v1::Buffer& buffer, bool owned) {
+  const DType type = wire::Decode(buffer.type()).value_or(DType::kUint8);
+  return client.Hold(buffer.handle(), type, buffer.size() / SizeOf(type),
+                     wire::Decode(buffer.ttl()), owned);
+}
+
+}  // namespace
+
+std::string_view Version() { return GPUPRIM_VERSION; }
+
+absl::StatusOr<Client> Client::Connect(std::string_view address, const ClientOptions& options) {
+  ABSL_RETURN_IF_ERROR(CheckNotForked());
+  if (options.connections < 0) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("connections: ", options.connections, " is negative"));
+  }
+  if (options.buffer_ttl != absl::ZeroDuration() && options.buffer_ttl < absl::Seconds(1)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("buffer_ttl: ", absl::FormatDuration(options.buffer_ttl),
+                     " is too short to renew; the least is 1s"));
+  }
+  internal::WatchForks();
+  const auto state = std::make_shared<ClientState>(std::string(address), options);
+  Call call(std::min(options.timeout, absl::Seconds(20)));
+  ABSL_RETURN_IF_ERROR(state->Relink(call)).SetPrepend()
+      << "no gpuprim daemon answers at " << Quoted(address) << ": ";
+  return Client(internal::LeakAfterFork(state));
+}
+
+absl::StatusOr<Result> Client::Run(const Job& job, const CallOptions& options) const {
+  ABSL_RETURN_IF_ERROR(CheckNotForked());
+  Call call(options, state_->options().timeout);
+  return internal::RunJob(*state_, job, call);
+}
+
+void Client::RunAsync(Job job, CallOptions options,
+                      std::function<void(absl::StatusOr<Result>)> done) const {
+  if (internal::Forked()) return done(CheckNotForked());
+  const absl::Time deadline = absl::Now() + options.timeout.value_or(state_->options().timeout);
+  state_->Enqueue([*this, deadline, job = std::move(job), options = std::move(options),
+                   done = std::move(done)]() mutable {
+    options.timeout = deadline - absl::Now();
+    done(Run(job, options));
+  });
+}
+
+std::future<absl::StatusOr<Result>> Client::RunAsync(Job job, CallOptions options) const {
+  const auto promise = std::make_shared<std::promise<absl::StatusOr<Result>>>();
+  RunAsync(std::move(job), std::move(options),
+           [promise](absl::StatusOr<Result> result) { promise->set_value(std::move(result)); });
+  return promise->get_future();
+}
+
+absl::StatusOr<AnyArray> Client::Empty(DType type, uint64_t length) const {
+  ABSL_RETURN_IF_ERROR(CheckNotForked());
+  ABSL_ASSIGN_OR_RETURN(const uint64_t size, SizeInBytes(type, length));
+  // Any memory will do if the daemon does not answer.
+  Call call(std::min(state_->options().timeout, absl::Seconds(10) + absl::Seconds(size >> 28)));
+  state_->memory().Expect(size);
+  internal::Bytes bytes;
+  if (const auto session = state_->link()->SharedSession(call).value_or(nullptr)) {
+    bytes = state_->memory().Shared(size, *session, call).value_or(nullptr);
+  }
+  if (bytes == nullptr) {
+    ABSL_ASSIGN_OR_RETURN(bytes, state_->memory().Private(size));
+  }
+  return AnyArray(type, length, std::move(bytes));
+}
+
+absl::StatusOr<Buffer> Client::Upload(Input input, const CallOptions& options) const {
+  ABSL_ASSIGN_OR_RETURN(Result result, Run(Job::Upload(std::move(input)), options));
+  return std::move(result.buffers[0]);
+}
+
+absl::StatusOr<Buffer> Client::CreateBuffer(DType type, uint64_t length,
+                                            const CallOptions& options) const {
+  ABSL_ASSIGN_OR_RETURN(const uint64_t size, SizeInBytes(type, length));
+  v1::CreateBufferRequest request;
+  request.set_size(size);
+  request.set_type(wire::Encode(type));
+  wire::Encode(state_->options().buffer_ttl, request.mutable_ttl());
+  ABSL_ASSIGN_OR_RETURN(const auto buffer,
+                        Ask<v1::Buffer>(*state_, "/gpuprim.v1.Buffers/Create", request, options));
+  return Hold(*state_, buffer, /*owned=*/true);
+}
+
+absl::StatusOr<Buffer> Client::Attach(std::string_view handle, const CallOptions& options) const {
+  v1::BufferRequest request;
+  request.set_handle(handle);
+  ABSL_ASSIGN_OR_RETURN(const auto buffer,
+                        Ask<v1::Buffer>(*state_, "/gpuprim.v1.Buffers/Renew", request, options));
+  return Hold(*state_, buffer, /*owned=*/false);
+}
+
+absl::StatusOr<std::vector<BufferInfo>> Client::ListBuffers(const CallOptions& options) const {
+  ABSL_ASSIGN_OR_RETURN(const auto reply,
+                        Ask<v1::ListBuffersResponse>(*state_, "/gpuprim.v1.Buffers/List",
+                                                     v1::ListBuffersRequest(), options));
+  std::vector<BufferInfo> buffers;
+  for (const v1::Buffer& buffer : reply.buffers()) {
+    buffers.push_back({buffer.number(), buffer.size(),
+                       wire::Decode(buffer.type()).value_or(DType::kUint8), buffer.device(),
+                       wire::Decode(buffer.ttl()), wire::Decode(buffer.expires_in())});
+  }
+  return buffers;
+}
+
+absl::StatusOr<std::string> Client::ConfigJson(const CallOptions& options) const {
+  ABSL_ASSIGN_OR_RETURN(const v1::Config config, AskConfig(*state_, options));
+  std::string json;
+  ABSL_RETURN_IF_ERROR(
+      google::protobuf::util::MessageToJsonString(config, &json,
+                                                  {.add_whitespace = true,
+                                                   .always_print_fields_with_no_presence = true,
+                                                   .preserve_proto_field_names = true,
+                                                   .unquote_int64_if_possible = true}));
+  return json;
+}
+
+absl::StatusOr<std::string> Client::ConfigText(const CallOptions& options) const {
+  ABSL_ASSIGN_OR_RETURN(const v1::Config config, AskConfig(*state_, options));
+  std::string text;
+  static_cast<void>(google::protobuf::TextFormat::PrintToString(config, &text));
+  return text;
+}
+
+absl::Status Client::Health(const CallOptions& options) const {
+  // On the wire, these well-known types are the health service's own messages.
+  constexpr int kServing = 1;
+  ABSL_ASSIGN_OR_RETURN(const auto state,
+                        Ask<google::protobuf::Int32Value>(*state_, "/grpc.health.v1.Health/Check",
+                                                          google::protobuf::Empty(), options));
+  return state.value() == kServing ? absl::OkStatus()
+                                   : absl::UnavailableError("the server is not serving");
+}
+
+}  // namespace gpuprim

@@ -1,0 +1,95 @@
+#include "client/src/link.h"
+
+#include <grpcpp/create_channel.h>
+#include <grpcpp/security/credentials.h>
+
+#include <algorithm>
+#include <climits>
+
+#include "absl/status/status_macros.h"
+#include "kernels/base/threads.h"
+#include "proto/wire.h"
+
+namespace gpuprim::internal {
+
+Channel NewChannel(const std::string& address) {
+  grpc::ChannelArguments arguments;
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);  // A connection of its own.
+  arguments.SetMaxReceiveMessageSize(-1);
+  // Retries would keep a copy of what was sent, and an idle channel could come back to another
+  // server.
+  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  arguments.SetInt(GRPC_ARG_CLIENT_IDLE_TIMEOUT_MS, INT_MAX);
+  // A proxy that is meant for the web must not get arrays, least of all those for 127.0.0.1.
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, wire::kKeepaliveMs);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, wire::kKeepaliveMs);
+  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  return grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
+}
+
+absl::StatusOr<v1::Config> GetConfig(const Channel& channel, Call& call, absl::Duration limit) {
+  v1::Config config;
+  ABSL_RETURN_IF_ERROR(
+      call.Unary(channel, "/gpuprim.v1.Info/GetConfig", v1::GetConfigRequest(), &config, limit));
+  return config;
+}
+
+Link::Link(std::string address, Channel channel, v1::Config config, const ClientOptions& options)
+    : address_(std::move(address)),
+      channel_(std::move(channel)),
+      config_(std::move(config)),
+      max_connections_(std::clamp<size_t>(
+          options.connections > 0 ? options.connections : std::clamp(CoreCount(), 4, 16), 1,
+          std::max(config_.limits().max_stripes(), 1U))) {
+  if (!options.shared_memory) session_ = nullptr;
+  if (max_connections_ == 1) stripes_ = {channel_};
+}
+
+absl::StatusOr<std::vector<Channel>> Link::Connections(size_t count, Call& call) {
+  std::unique_lock lock(mutex_);
+  if (stripes_.empty()) {
+    lock.unlock();
+    std::vector<Channel> found = Dial(address_, call);
+    if (found.size() < max_connections_ && !config_.advertised_address().empty()) {
+      std::vector<Channel> direct = Dial(config_.advertised_address(), call);
+      if (direct.size() > found.size()) found = std::move(direct);
+    }
+    ABSL_RETURN_IF_ERROR(call.Check());
+    if (found.empty()) found = {channel_};
+    lock.lock();
+    if (stripes_.empty()) stripes_ = std::move(found);
+  }
+  // Jobs that run at once should not all start on the same connection.
+  std::vector<Channel> chosen(std::min(count, stripes_.size()));
+  for (Channel& channel : chosen) channel = stripes_[next_stripe_++ % stripes_.size()];
+  return chosen;
+}
+
+absl::StatusOr<std::shared_ptr<Session>> Link::SharedSession(Call& call) {
+  std::unique_lock lock(mutex_);
+  if (!session_) {
+    lock.unlock();
+    ABSL_ASSIGN_OR_RETURN(std::shared_ptr<Session> opened,
+                          Session::Open(channel_, config_.instance(), call));
+    lock.lock();
+    if (!session_) session_ = std::move(opened);
+  }
+  return *session_;
+}
+
+std::vector<Channel> Link::Dial(const std::string& address, Call& call) const {
+  constexpr absl::Duration kPatience = absl::Seconds(5);
+  std::vector<Channel> channels(max_connections_);
+  RunTogether(channels.size(), [&](size_t i) {
+    const Channel channel = NewChannel(address);
+    const absl::StatusOr<v1::Config> config = GetConfig(channel, call, kPatience);
+    if (config.ok() && config->instance() == config_.instance()) channels[i] = channel;
+  });
+  std::erase(channels, nullptr);
+  return channels;
+}
+
+}  // namespace gpuprim::internal

@@ -1,0 +1,53 @@
+// The ways to reach one server instance.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "client/src/call.h"
+#include "client/src/session.h"
+#include "gpuprim/v1/info.pb.h"
+
+namespace gpuprim::internal {
+
+Channel NewChannel(const std::string& address);
+
+absl::StatusOr<v1::Config> GetConfig(const Channel& channel, Call& call,
+                                     absl::Duration limit = absl::InfiniteDuration());
+
+// Thread-safe. Further connections and the session are opened when a job first needs them.
+class Link {
+ public:
+  Link(std::string address, Channel channel, v1::Config config, const ClientOptions& options);
+
+  const v1::Config& config() const { return config_; }
+  size_t max_connections() const { return max_connections_; }
+
+  // Up to `count` connections that all reach this instance, and at least one.
+  absl::StatusOr<std::vector<Channel>> Connections(size_t count, Call& call);
+
+  // Null if there is no shared memory to be had.
+  absl::StatusOr<std::shared_ptr<Session>> SharedSession(Call& call);
+
+ private:
+  // Those of max_connections() new connections to `address` that reach this instance.
+  std::vector<Channel> Dial(const std::string& address, Call& call) const;
+
+  const std::string address_;
+  const Channel channel_;
+  const v1::Config config_;
+  const size_t max_connections_;
+
+  // Two threads may both open what is missing. The first to finish wins, so neither has to wait.
+  std::mutex mutex_;
+  std::vector<Channel> stripes_;
+  size_t next_stripe_ = 0;
+  std::optional<std::shared_ptr<Session>> session_;
+};
+
+}  // namespace gpuprim::internal

@@ -1,0 +1,43 @@
+// A job as the protocol says it, apart from where its arrays are.
+#pragma once
+
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/status/statusor.h"
+#include "gpuprim/job.h"
+#include "gpuprim/v1/compute.pb.h"
+
+namespace gpuprim::internal {
+
+// A job's outputs have these types, and its first input's length.
+std::vector<DType> OutputTypes(const Job& job);
+
+// INVALID_ARGUMENT if the job's parts do not go together. The server checks the rest.
+absl::Status CheckJob(const Job& job);
+
+// The job lies in a stream's header, from which a unary call borrows it.
+class Request {
+ public:
+  explicit Request(const Job& job);
+  Request(const Request&) = delete;
+
+  v1::Array& input(size_t i) { return *inputs_[i]; }
+  v1::Destination& destination(size_t i) { return *destinations_[i]; }
+  v1::StreamHeader& header() { return header_; }
+
+  // Null for a copy, which only a stream can run.
+  const char* unary_method() const { return unary_method_; }
+  const google::protobuf::Message& unary_message() const { return *unary_message_; }
+
+ private:
+  v1::StreamHeader header_;
+  absl::InlinedVector<v1::Array*, 2> inputs_;
+  absl::InlinedVector<v1::Destination*, 2> destinations_;
+  const char* unary_method_ = nullptr;
+  const google::protobuf::Message* unary_message_ = nullptr;
+};
+
+void EncodeRange(const Buffer& buffer, v1::BufferRange* range);
+
+}  // namespace gpuprim::internal

@@ -1,0 +1,172 @@
+#include "client/src/session.h"
+
+#include <pthread.h>
+#include <sys/mman.h>
+
+#include <map>
+
+#include "absl/base/no_destructor.h"
+#include "absl/status/status_macros.h"
+#include "gpuprim/v1/shared_memory.pb.h"
+#include "kernels/base/pages.h"
+
+namespace gpuprim::internal {
+
+class Session::Region final : public Block {
+ public:
+  // Each keeps a descriptor open, and many programs may have only 1024.
+  static constexpr size_t kMostInProcess = 128;
+
+  // Every region of the process, by address.
+  struct Registry {
+    std::mutex mutex;
+    std::map<const std::byte*, Region*> regions;
+  };
+
+  // After a fork, the child's arrays must keep their values and its writes must be its own. So it
+  // maps them privately, and the parent never gives their memory to another result.
+  static Registry& All() {
+    static absl::NoDestructor<Registry> all;
+    [[maybe_unused]] static const int once = pthread_atfork(
+        [] {
+          all->mutex.lock();
+          for (const auto& [data, region] : all->regions) region->retired = true;
+        },
+        [] { all->mutex.unlock(); },
+        [] {
+          for (const auto& [data, region] : all->regions) region->MakePrivate();
+          all->regions.clear();
+          all->mutex.unlock();
+        });
+    return *all;
+  }
+
+  Region(std::shared_ptr<Session> session, std::string name, Descriptor memfd,
+         std::unique_ptr<Block> pages)
+      : Block(pages->data(), pages->size()),
+        session(std::move(session)),
+        name(std::move(name)),
+        memfd_(std::move(memfd)),
+        pages_(std::move(pages)) {
+    const std::lock_guard lock(All().mutex);
+    All().regions[data()] = this;
+  }
+
+  ~Region() override {
+    session->Release(name);
+    const std::lock_guard lock(All().mutex);
+    All().regions.erase(data());
+  }
+
+  bool reusable() const override { return !retired && !session->ended(); }
+
+  const std::shared_ptr<Session> session;
+  const std::string name;
+  std::atomic<bool> retired = false;
+
+ private:
+  void MakePrivate() const {
+    mmap(data(), size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE,
+         memfd_.get(), 0);
+  }
+
+  const Descriptor memfd_;
+  const std::unique_ptr<Block> pages_;
+};
+
+absl::StatusOr<std::shared_ptr<Session>> Session::Open(const Channel& channel,
+                                                       const std::string& instance, Call& call) {
+  absl::StatusOr<PacketSocket> socket = PacketSocket::Connect(instance);
+  if (!socket.ok()) return nullptr;
+  const std::shared_ptr<Session> session(new Session(*std::move(socket)));
+  v1::OpenSessionResponse secrets;
+  const bool proved =
+      call.Unary(channel, "/gpuprim.v1.SharedMemory/Open", v1::OpenSessionRequest(), &secrets)
+          .ok() &&
+      secrets.instance() == instance && session->socket_.Send(secrets.ticket()).ok() &&
+      session->Receive(call).value_or("") == secrets.server_secret() &&
+      session->socket_.Send(secrets.client_secret()).ok();
+  if (proved) return session;
+  ABSL_RETURN_IF_ERROR(call.Check());
+  return nullptr;
+}
+
+absl::StatusOr<std::unique_ptr<Block>> Session::CreateRegion(uint64_t size, Call& call) {
+  std::unique_lock lock(asking_, std::defer_lock);
+  while (!lock.try_lock_for(absl::ToChronoMilliseconds(Call::kTick))) {
+    ABSL_RETURN_IF_ERROR(call.Check());
+  }
+  if (const std::lock_guard counting(Region::All().mutex);
+      Region::All().regions.size() >= Region::kMostInProcess) {
+    return absl::ResourceExhaustedError("this process holds too many shared regions");
+  }
+
+  v1::RegionResponse reply;
+  Descriptor memfd;
+  const auto take_answer = [&]() -> absl::Status {
+    ABSL_ASSIGN_OR_RETURN(const std::string packet, Receive(call, &memfd));
+    answer_owed_ = false;
+    return reply.ParseFromString(packet) ? absl::OkStatus() : absl::InternalError("bad packet");
+  };
+  if (answer_owed_) {
+    ABSL_RETURN_IF_ERROR(take_answer());
+    Release(reply.region());
+  }
+  v1::RegionRequest request;
+  request.set_create(size);
+  if (const absl::Status sent = socket_.Send(request.SerializeAsString()); !sent.ok()) {
+    ended_ = true;
+    return sent;
+  }
+  answer_owed_ = true;
+  ABSL_RETURN_IF_ERROR(take_answer());
+  lock.unlock();
+  if (reply.region().empty()) return absl::ResourceExhaustedError(reply.refusal());
+
+  absl::StatusOr<std::unique_ptr<Block>> pages = MapSharedPages(memfd.get(), size, /*fresh=*/false);
+  if (!pages.ok()) {
+    Release(reply.region());
+    return pages;
+  }
+  return std::make_unique<Region>(shared_from_this(), reply.region(), std::move(memfd),
+                                  *std::move(pages));
+}
+
+bool Session::Locate(const std::byte* data, uint64_t size, v1::SharedRange* range) const {
+  const std::lock_guard lock(Region::All().mutex);
+  const auto after = Region::All().regions.upper_bound(data);
+  if (after == Region::All().regions.begin()) return false;
+  const Region& region = *std::prev(after)->second;
+  const auto offset = static_cast<uint64_t>(data - region.data());
+  if (region.session.get() != this || offset > region.size() || size > region.size() - offset) {
+    return false;
+  }
+  range->set_region(region.name);
+  range->set_offset(offset);
+  range->set_size(size);
+  return true;
+}
+
+void Session::Retire(const std::byte* data) {
+  const std::lock_guard lock(Region::All().mutex);
+  const auto found = Region::All().regions.find(data);
+  if (found != Region::All().regions.end()) found->second->retired = true;
+}
+
+absl::StatusOr<std::string> Session::Receive(Call& call, Descriptor* attached) {
+  while (true) {
+    ABSL_RETURN_IF_ERROR(call.Check());
+    absl::StatusOr<std::string> packet = socket_.Receive(Call::kTick, attached);
+    if (absl::IsDeadlineExceeded(packet.status())) continue;
+    if (!packet.ok()) ended_ = true;
+    return packet;
+  }
+}
+
+void Session::Release(const std::string& region) {
+  v1::RegionRequest request;
+  request.set_release(region);
+  socket_.Send(request.SerializeAsString()).IgnoreError();  // Closing the session releases it too.
+}
+
+}  // namespace gpuprim::internal
