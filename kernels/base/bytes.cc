@@ -19,7 +19,8 @@ std::string ByteText(uint64_t bytes) {
 
 std::string Quoted(std::string_view text) {
   constexpr size_t kMost = 80;
-  return absl::StrCat("\"", absl::CHexEscape(text.substr(0, kMost)), text.size() > kMost ? "...\"" : "\"");
+  return absl::StrCat("\"", absl::CHexEscape(text.substr(0, kMost)),
+                      text.size() > kMost ? "...\"" : "\"");
 }
 
 std::string RandomHex(size_t bytes) {

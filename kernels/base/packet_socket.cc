@@ -23,7 +23,8 @@ int WithAddress(int (*call)(int, const sockaddr*, socklen_t), int fd, std::strin
   sockaddr_un address = {.sun_family = AF_UNIX};
   const size_t size =
       absl::StrCat("gpuprim-", instance).copy(address.sun_path + 1, sizeof address.sun_path - 1);
-  return call(fd, reinterpret_cast<sockaddr*>(&address), offsetof(sockaddr_un, sun_path) + 1 + size);
+  return call(fd, reinterpret_cast<sockaddr*>(&address),
+              offsetof(sockaddr_un, sun_path) + 1 + size);
 }
 
 struct Message {
@@ -71,10 +72,12 @@ absl::StatusOr<PacketSocket> PacketSocket::Accept() const {
 absl::Status PacketSocket::Send(std::string_view packet, int attached_fd) const {
   Message message(const_cast<char*>(packet.data()), packet.size(), attached_fd >= 0);
   if (cmsghdr* control = CMSG_FIRSTHDR(&message.header)) {
-    *control = {.cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    *control = {
+        .cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
     std::memcpy(CMSG_DATA(control), &attached_fd, sizeof(int));
   }
-  if (sendmsg(fd_.get(), &message.header, MSG_NOSIGNAL | MSG_DONTWAIT) < 0) return Failure("sending");
+  if (sendmsg(fd_.get(), &message.header, MSG_NOSIGNAL | MSG_DONTWAIT) < 0)
+    return Failure("sending");
   return absl::OkStatus();
 }
 

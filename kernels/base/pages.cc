@@ -23,7 +23,8 @@ constexpr int kCollapse = 25;
 constexpr uint64_t kHeapBytes = 100 << 10;
 
 absl::Status OutOfMemory(uint64_t size) {
-  return absl::ResourceExhaustedError(absl::StrCat("cannot allocate ", ByteText(size), " of memory"));
+  return absl::ResourceExhaustedError(
+      absl::StrCat("cannot allocate ", ByteText(size), " of memory"));
 }
 
 // Starts on a huge page's edge, inside a slightly larger mapping.

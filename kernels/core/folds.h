@@ -28,7 +28,8 @@ class Narrowing {
     if constexpr (sizeof(Out) == 8) return RoundToBits<double>(value);
     if constexpr (sizeof(Out) == 4) return RoundToBits<float>(value);
     if constexpr (sizeof(Out) == 2) {
-      return result_ == DType::kFloat16 ? RoundToBits<Float16>(value) : RoundToBits<BFloat16>(value);
+      return result_ == DType::kFloat16 ? RoundToBits<Float16>(value)
+                                        : RoundToBits<BFloat16>(value);
     }
     return 0;  // No float type has one byte.
   }

@@ -26,8 +26,8 @@ Accumulator CombineErased(const Accumulator& a, const Accumulator& b) {
 }  // namespace
 
 Partial::Partial(const FoldSpec& spec, uint64_t start)
-    : tag_(kFormat | static_cast<uint64_t>(spec.input) << 24 | static_cast<uint64_t>(spec.op) << 32 |
-           uint64_t{spec.times} << 40),
+    : tag_(kFormat | static_cast<uint64_t>(spec.input) << 24 |
+           static_cast<uint64_t>(spec.op) << 32 | uint64_t{spec.times} << 40),
       start_(start),
       end_(start) {
   WithFold(spec, [this]<class F>(const F&) {

@@ -20,9 +20,11 @@ namespace {
 Accumulator* TaskTotals(const FoldSpec& spec, const std::byte* input, uint64_t length,
                         uint64_t start, std::byte* scratch) {
   auto* totals = reinterpret_cast<Accumulator*>(scratch);
-  ForEachTask(length - length % kTaskLength, kTaskLength, [&](uint64_t task, uint64_t first, uint64_t) {
-    totals[task] = BlockTotal(spec, input + first * SizeOf(spec.input), kTaskLevel, start + first);
-  });
+  ForEachTask(length - length % kTaskLength, kTaskLength,
+              [&](uint64_t task, uint64_t first, uint64_t) {
+                totals[task] =
+                    BlockTotal(spec, input + first * SizeOf(spec.input), kTaskLevel, start + first);
+              });
   return totals;
 }
 
@@ -42,7 +44,8 @@ absl::StatusOr<BlockTotals> CpuKernels::Reduce(const FoldSpec& spec, const std::
   }
   for (uint64_t at = partial.end(); at < length; at = partial.end()) {
     const int level = static_cast<int>(std::bit_width(length - at)) - 1;
-    partial.AppendBlock(level, BlockTotal(spec, input + at * SizeOf(spec.input), level, start + at));
+    partial.AppendBlock(level,
+                        BlockTotal(spec, input + at * SizeOf(spec.input), level, start + at));
   }
   return partial.Totals();
 }

@@ -147,7 +147,8 @@ bool Scan(FloatFold<M, T> fold, const ScanArgs& args, double after, bool) {
     for (size_t i = 0; i < count; ++i) tree[kTile + i] = ToDouble(input[at + i]);
     std::fill(tree + kTile + count, tree + 2 * kTile, M::Identity());
     blocks[m] = SweepUp<M>(tree, kTile);
-    for (size_t half = 1; (m & half) == 0; half *= 2) blocks[m] = M::Combine(blocks[m - half], blocks[m]);
+    for (size_t half = 1; (m & half) == 0; half *= 2)
+      blocks[m] = M::Combine(blocks[m - half], blocks[m]);
     prefixes[m] = m == kTiles ? after : M::Combine(prefixes[m & (m - 1)], blocks[m]);
     SweepDown<M>(tree, prefixes[m - 1]);
     tree[2 * kTile] = prefixes[m];

@@ -125,7 +125,8 @@ uint64_t CpuKernels::SortScratchBytes(const SortSpec& spec, uint64_t length) con
 
 absl::Status CpuKernels::Sort(const SortSpec& spec, const SortArgs& args, std::byte* scratch) {
   WithWidth(SizeOf(spec.keys), [&]<class U>(U) {
-    const KeyCodec<U> codec({.type = spec.keys, .times = spec.times, .descending = spec.descending});
+    const KeyCodec<U> codec(
+        {.type = spec.keys, .times = spec.times, .descending = spec.descending});
     const auto* keys = reinterpret_cast<const U*>(args.keys);
     auto* sorted = reinterpret_cast<U*>(args.sorted_keys);
     if (spec.payload == SortSpec::Payload::kNone) {

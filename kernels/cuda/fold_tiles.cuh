@@ -255,7 +255,8 @@ __device__ void FinishItems(const F& fold, const typename F::Acc (&x)[kItems<F>]
     items[i] = fold.template Finish<Out>(x[i], misfit);
     any_misfit |= misfit && static_cast<int>(threadIdx.x) * kItems<F> + i < count;
   }
-  StoreItems(items, static_cast<Out*>(output.data) + uint64_t{blockIdx.x} * kTile<F>, count, staging);
+  StoreItems(items, static_cast<Out*>(output.data) + uint64_t{blockIdx.x} * kTile<F>, count,
+             staging);
   if (output.misfit != nullptr && __any_sync(~0U, any_misfit) && threadIdx.x % 32 == 0) {
     *output.misfit = 1;
   }

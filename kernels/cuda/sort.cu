@@ -1,10 +1,10 @@
 // Sort: encode the keys, let CUB's stable radix sort order them as unsigned integers, and decode.
 // Where different bits share a key (zeros, NaNs, true), the input's own are then put back.
+#include <thrust/version.h>
 #include <algorithm>
 #include <cub/device/device_radix_sort.cuh>
 #include <cub/device/device_select.cuh>
 #include <cub/version.cuh>
-#include <thrust/version.h>
 
 #include "absl/status/status_macros.h"
 #include "kernels/core/key_codec.h"
@@ -157,7 +157,8 @@ class Sorter {
 
     uint64_t* const found = stream.mailbox->words;  // The start of Ties.
     if (restores()) {
-      FindTies<<<1, codec_.shared_key_count(), 0, on>>>(codec_, keys_.Current(), args_.length, ties_);
+      FindTies<<<1, codec_.shared_key_count(), 0, on>>>(codec_, keys_.Current(), args_.length,
+                                                        ties_);
       cudaMemcpyAsync(found, ties_, sizeof stream.mailbox->words, cudaMemcpyDefault, on);
     }
     if (!codec_.is_identity() || keys_.Current() != output_) {
@@ -211,14 +212,16 @@ class Sorter {
       return;
     }
     WithWidth(spec_.payload_size, [&]<class V>(V) {
-      Map(stream, reinterpret_cast<const V*>(args_.values), payload_.Current(), args_.length, Same());
+      Map(stream, reinterpret_cast<const V*>(args_.values), payload_.Current(), args_.length,
+          Same());
     });
   }
 
   void StorePayload(cudaStream_t stream) {
     if (static_cast<void*>(payload_.Current()) == args_.sorted_payload) return;
     WithWidth(spec_.payload_size, [&]<class V>(V) {
-      Map(stream, payload_.Current(), reinterpret_cast<V*>(args_.sorted_payload), args_.length, Same());
+      Map(stream, payload_.Current(), reinterpret_cast<V*>(args_.sorted_payload), args_.length,
+          Same());
     });
   }
 
@@ -238,8 +241,8 @@ class Sorter {
 template <class F>
 auto WithSorter(const SortSpec& spec, const SortArgs& args, std::byte* scratch, F f) {
   // Indices move as 32 bits while they fit, and narrow values as 32 bits too.
-  const bool wide = spec.payload == Payload::kIndices ? args.length > uint64_t{1} << 32
-                                                      : spec.payload_size == 8;
+  const bool wide =
+      spec.payload == Payload::kIndices ? args.length > uint64_t{1} << 32 : spec.payload_size == 8;
   return WithWidth(SizeOf(spec.keys), [&]<class U>(U) {
     if (spec.payload == Payload::kNone) return f(Sorter<U, cub::NullType>(spec, args, scratch));
     if (wide) return f(Sorter<U, uint64_t>(spec, args, scratch));

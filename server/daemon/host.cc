@@ -31,7 +31,8 @@ bool IsLoopback(const std::string& host) {
   addrinfo* found = nullptr;
   if (getaddrinfo(host.c_str(), nullptr, nullptr, &found) != 0) return false;
   bool all = true;
-  for (const addrinfo* info = found; info != nullptr; info = info->ai_next) all &= IsLoopback(*info);
+  for (const addrinfo* info = found; info != nullptr; info = info->ai_next)
+    all &= IsLoopback(*info);
   freeaddrinfo(found);
   return all;
 }

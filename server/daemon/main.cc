@@ -79,8 +79,10 @@ absl::Status Serve(DaemonOptions options) {
               << ByteText(device->info().memory_limit_bytes);
   }
   Engine engine(std::move(backend), options.engine);
-  ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<RpcServer> server, RpcServer::Start(engine, options.rpc));
-  for (const std::string& address : server->addresses()) std::cout << "listening on " << address << '\n';
+  ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<RpcServer> server,
+                        RpcServer::Start(engine, options.rpc));
+  for (const std::string& address : server->addresses())
+    std::cout << "listening on " << address << '\n';
   std::cout.flush();
 
   int signal = 0;

@@ -16,7 +16,8 @@ std::variant<DaemonOptions, int> ParseOptions(int argc, char** argv) {
   double stall_seconds = absl::ToDoubleSeconds(options.rpc.stall_timeout);
 
   CLI::App app("Serves reduce, scan and sort on GPUs over gRPC.", "gpuprimd");
-  app.footer("Sizes take units, as in 512MiB. A flag wins over a variable, and both over the file.");
+  app.footer(
+      "Sizes take units, as in 512MiB. A flag wins over a variable, and both over the file.");
   const auto add = [&app](const std::string& name, auto& value, const std::string& help) {
     return app.add_option("--" + name, value, help)
         ->envname("GPUPRIM_" + absl::AsciiStrToUpper(absl::StrReplaceAll(name, {{"-", "_"}})));
@@ -57,7 +58,8 @@ std::variant<DaemonOptions, int> ParseOptions(int argc, char** argv) {
            "Limit for arrays in transit and shared memory (default: half the RAM; CPU: a quarter)",
            kMiB, kMaxMemory);
   add_size("host-threshold", options.engine.host_threshold_bytes,
-           "Unary jobs up to this size run on the host (default: 64KiB; at most 16MiB)", 0, 16 * kMiB);
+           "Unary jobs up to this size run on the host (default: 64KiB; at most 16MiB)", 0,
+           16 * kMiB);
   add("max-queued-jobs", options.engine.max_queued_jobs, "Jobs that may wait for memory")
       ->check(CLI::Range(0, 1 << 16))
       ->capture_default_str();
@@ -67,7 +69,8 @@ std::variant<DaemonOptions, int> ParseOptions(int argc, char** argv) {
   CLI::Option* const config =
       app.set_config("--config", "", "A file of options, one to a line, as in: streams = 4");
   app.allow_config_extras(CLI::config_extras_mode::error);
-  app.set_version_flag("--version", [] { return std::string(absl::StripSuffix(BuildText(), "\n")); });
+  app.set_version_flag("--version",
+                       [] { return std::string(absl::StripSuffix(BuildText(), "\n")); });
 
   // CLI11 lets the file win over variables, and passes over a variable whose value is bad. Given as
   // flags, they are checked and in their usual rank.
@@ -76,7 +79,9 @@ std::variant<DaemonOptions, int> ParseOptions(int argc, char** argv) {
   for (const CLI::Option* option : app.get_options()) {
     const char* value = std::getenv(option->get_envname().c_str());
     const std::string flag = "--" + option->get_single_name();
-    const auto given = [&](const std::string& word) { return word == flag || word.starts_with(flag + "="); };
+    const auto given = [&](const std::string& word) {
+      return word == flag || word.starts_with(flag + "=");
+    };
     if (value != nullptr && *value != '\0' && std::ranges::none_of(arguments, given)) {
       arguments.push_back(flag + "=" + value);
     }

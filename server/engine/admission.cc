@@ -56,10 +56,10 @@ void Admission::Request(const void* job, const Needs& needs, uint64_t payload_by
     uint64_t queued_bytes = 0;
     for (const Waiter& waiter : queue_) queued_bytes += waiter.payload_bytes;
     if (queue_.size() > limits_.queued_jobs || queued_bytes > limits_.host_bytes) {
-      queue_.back().verdict = WithReason(
-          reason::kQueueFull,
-          absl::ResourceExhaustedError(absl::StrCat("the server is busy and its queue is full, with ",
-                                                    queue_.size() - 1, " jobs; try again later")));
+      queue_.back().verdict =
+          WithReason(reason::kQueueFull, absl::ResourceExhaustedError(absl::StrCat(
+                                             "the server is busy and its queue is full, with ",
+                                             queue_.size() - 1, " jobs; try again later")));
       decided.splice(decided.end(), Decide());
     }
   }

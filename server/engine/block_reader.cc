@@ -16,7 +16,8 @@ BlockReader::BlockReader(const Plan& plan, const Layout& layout, size_t lane,
       std::clamp(plan.length % round, first, first + layout.block_length) - first;
   const uint64_t length = plan.length / round * layout.block_length + in_last_round;
   for (const Operand& input : plan.inputs) {
-    inputs_.push_back({first, input.place == Operand::Place::kStream ? length * SizeOf(input.type) : 0});
+    inputs_.push_back(
+        {first, input.place == Operand::Place::kStream ? length * SizeOf(input.type) : 0});
   }
 }
 

@@ -49,7 +49,9 @@ Engine::Engine(Backend backend, const EngineOptions& options)
       backend_(std::move(backend)),
       options_(options),
       admission_(LimitsOf(backend_, options)),
-      buffers_(instance_, [] { return absl::UnixEpoch() + absl::FromChrono(Clock::now().time_since_epoch()); }),
+      buffers_(
+          instance_,
+          [] { return absl::UnixEpoch() + absl::FromChrono(Clock::now().time_since_epoch()); }),
       regions_(*backend_.devices[0], options.host_memory_bytes / 2) {
   // For each stripe, a job holds up to 8 blocks on the host and 3 on the device. Leave as much
   // again for other jobs and buffers.
@@ -72,7 +74,8 @@ std::shared_ptr<Engine::Task> Engine::Submit(Job job, Done done) {
 
   Plan& planned = *task->plan;
   if (options_.host_threshold_bytes > 0 && planned.InputBytes() <= options_.host_threshold_bytes &&
-      planned.job.lanes.empty() && !planned.HomeDevice() && !planned.Uses(Operand::Place::kNewBuffer)) {
+      planned.job.lanes.empty() && !planned.HomeDevice() &&
+      !planned.Uses(Operand::Place::kNewBuffer)) {
     task->layout = planned.LayOut(*backend_.host, 0, 0);
     task->layout.workers = 1;
     task->Finish(Execute(planned, task->layout, *backend_.host, regions_, task->stop));
@@ -85,17 +88,16 @@ std::shared_ptr<Engine::Task> Engine::Submit(Job job, Done done) {
   }
   uint64_t payload_bytes = 0;
   for (const Operand& input : planned.inputs) payload_bytes += input.bytes.size();
-  admission_.Request(
-      task.get(), task->layout.needs, payload_bytes,
-      [this, task](absl::StatusOr<std::unique_ptr<Admission::Reservation>> granted) {
-        if (!granted.ok()) return task->Finish(granted.status());
-        Spawn([this, task, reservation = *std::move(granted)]() mutable {
-          absl::StatusOr<JobResult> result = Run(*task, *reservation);
-          task->plan.reset();
-          reservation.reset();
-          task->Finish(std::move(result));
-        });
-      });
+  admission_.Request(task.get(), task->layout.needs, payload_bytes,
+                     [this, task](absl::StatusOr<std::unique_ptr<Admission::Reservation>> granted) {
+                       if (!granted.ok()) return task->Finish(granted.status());
+                       Spawn([this, task, reservation = *std::move(granted)]() mutable {
+                         absl::StatusOr<JobResult> result = Run(*task, *reservation);
+                         task->plan.reset();
+                         reservation.reset();
+                         task->Finish(std::move(result));
+                       });
+                     });
   return task;
 }
 
@@ -133,7 +135,8 @@ absl::StatusOr<JobResult> Engine::Run(Task& task, Admission::Reservation& reserv
   ABSL_ASSIGN_OR_RETURN(JobResult result,
                         Execute(plan, task.layout, *backend_.devices[device], regions_, task.stop));
   result.info.queue_seconds = queued.count();
-  if (task.layout.reply_bytes > 0) result.reply_memory = reservation.KeepHostBytes(task.layout.reply_bytes);
+  if (task.layout.reply_bytes > 0)
+    result.reply_memory = reservation.KeepHostBytes(task.layout.reply_bytes);
 
   // Buffers that no caller will hear of must not wait out their time to live.
   std::vector<std::string> made;

@@ -28,8 +28,9 @@ absl::StatusOr<Partial> MergeCarry(const FoldRequest& request, const FoldSpec& s
                           _.SetPrepend() << "piece.carry[" << i << "]: ");
     if (i == 0) carry = Partial(spec, part.start());
     if (part.start() != carry.end()) {
-      return absl::InvalidArgumentError(absl::StrCat("piece.carry[", i, "]: starts at ", part.start(),
-                                                     ", but the one before ends at ", carry.end()));
+      return absl::InvalidArgumentError(absl::StrCat("piece.carry[", i, "]: starts at ",
+                                                     part.start(), ", but the one before ends at ",
+                                                     carry.end()));
     }
     carry.Append(part);
   }
@@ -38,8 +39,8 @@ absl::StatusOr<Partial> MergeCarry(const FoldRequest& request, const FoldSpec& s
         absl::StrCat("piece.start: is ", piece.start, ", but the carry ends at ", carry.end()));
   }
   if (carry.start() != 0 && (piece.last || request.kind != Kind::kReduce)) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "piece.carry: leaves out the positions before ", carry.start(), ", which this job needs"));
+    return absl::InvalidArgumentError(absl::StrCat("piece.carry: leaves out the positions before ",
+                                                   carry.start(), ", which this job needs"));
   }
   return carry;
 }

@@ -131,9 +131,9 @@ absl::Status CheckTransfer(const Plan& plan, uint64_t max_block_bytes) {
   const Job& job = plan.job;
   if (const uint64_t reply = ReplyBytes(plan); reply > job.reply_limit) {
     return WithReason(reason::kReplyTooLarge,
-                      absl::ResourceExhaustedError(absl::StrCat(
-                          "the reply would hold ", reply, " bytes, over the limit of ",
-                          job.reply_limit, "; use Stream, or raise reply_limit")));
+                      absl::ResourceExhaustedError(
+                          absl::StrCat("the reply would hold ", reply, " bytes, over the limit of ",
+                                       job.reply_limit, "; use Stream, or raise reply_limit")));
   }
   if (job.interleave && !plan.operation->divisible()) {
     return absl::InvalidArgumentError("interleave: is true, but a sort needs all its input first");
@@ -143,8 +143,8 @@ absl::Status CheckTransfer(const Plan& plan, uint64_t max_block_bytes) {
   }
   const uint64_t most = max_block_bytes / plan.widest;
   if (job.block_length > most || std::popcount(job.block_length) > 1) {
-    return absl::InvalidArgumentError(absl::StrCat("block_length: ", job.block_length,
-                                                   " is not a power of two up to ", most));
+    return absl::InvalidArgumentError(
+        absl::StrCat("block_length: ", job.block_length, " is not a power of two up to ", most));
   }
   return absl::OkStatus();
 }
@@ -161,9 +161,9 @@ absl::StatusOr<std::unique_ptr<Plan>> Plan::Create(Job job, uint64_t max_block_b
     ABSL_ASSIGN_OR_RETURN(plan->length, resolver.Input(input, operand),
                           _.SetPrepend() << input.field << ": ");
     if (plan->length > kMaxLength) {
-      return WithReason(reason::kNeverFits,
-                        absl::ResourceExhaustedError(absl::StrCat(
-                            input.field, ": ", plan->length, " elements are more than the 2^56 allowed")));
+      return WithReason(reason::kNeverFits, absl::ResourceExhaustedError(absl::StrCat(
+                                                input.field, ": ", plan->length,
+                                                " elements are more than the 2^56 allowed")));
     }
     if (input.times && operand.type != DType::kInt64) {
       return absl::InvalidArgumentError(
@@ -199,7 +199,8 @@ Layout Plan::LayOut(Device& device, size_t device_index, int thrift) const {
   // one's start, and enough of them to overlap.
   const bool on_wire = Uses(Place::kMessage) || Uses(Place::kStream);
   const uint64_t block_bytes =
-      on_wire ? 1 << 20 : std::clamp<uint64_t>(std::bit_floor(length * widest / 16), 2 << 20, 8 << 20);
+      on_wire ? 1 << 20
+              : std::clamp<uint64_t>(std::bit_floor(length * widest / 16), 2 << 20, 8 << 20);
   layout.block_length = job.block_length != 0 ? job.block_length : (block_bytes >> thrift) / widest;
   const uint64_t block_length = std::min(layout.block_length, length);
   if (!job.lanes.empty()) {

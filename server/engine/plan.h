@@ -70,6 +70,8 @@ struct Plan {
 };
 
 // A buffer's charge against device memory, with its bookkeeping.
-inline uint64_t BufferCharge(uint64_t size) { return (std::max<uint64_t>(size, 1) + 511) / 512 * 512; }
+inline uint64_t BufferCharge(uint64_t size) {
+  return (std::max<uint64_t>(size, 1) + 511) / 512 * 512;
+}
 
 }  // namespace gpuprim::server

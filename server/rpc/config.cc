@@ -28,7 +28,8 @@ v1::Build DescribeBuild() {
   build.set_protobuf_version(absl::StrCat(GOOGLE_PROTOBUF_VERSION / 1000000, ".",
                                           GOOGLE_PROTOBUF_VERSION / 1000 % 1000, ".",
                                           GOOGLE_PROTOBUF_VERSION % 1000));
-  build.set_abseil_version(absl::StrCat(ABSL_LTS_RELEASE_VERSION, ".", ABSL_LTS_RELEASE_PATCH_LEVEL));
+  build.set_abseil_version(
+      absl::StrCat(ABSL_LTS_RELEASE_VERSION, ".", ABSL_LTS_RELEASE_PATCH_LEVEL));
   build.set_highway_version(cpu::HighwayVersion());
   build.set_tbb_version(cpu::TbbVersion());
   return build;

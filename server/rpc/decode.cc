@@ -81,8 +81,9 @@ class Decoder {
 
   absl::Status Read(const v1::ScanRequest& request) {
     job_.reply_limit = ReplyLimit(request.reply_limit());
-    ABSL_RETURN_IF_ERROR(ReadFold(request, request.exclusive() ? FoldRequest::Kind::kExclusiveScan
-                                                               : FoldRequest::Kind::kInclusiveScan));
+    ABSL_RETURN_IF_ERROR(ReadFold(request, request.exclusive()
+                                               ? FoldRequest::Kind::kExclusiveScan
+                                               : FoldRequest::Kind::kInclusiveScan));
     return AddOutput(request.destination(), "destination");
   }
 
@@ -125,8 +126,9 @@ class Decoder {
   template <class Request>
   absl::Status ReadFold(const Request& request, FoldRequest::Kind kind) {
     if (request.op() < v1::OPERATOR_SUM || request.op() > v1::Operator_MAX) {
-      return Invalid("op: ", request.op() == 0 ? "OPERATOR_UNSPECIFIED" : absl::StrCat(request.op()),
-                     " is not an operator");
+      return Invalid(
+          "op: ", request.op() == 0 ? "OPERATOR_UNSPECIFIED" : absl::StrCat(request.op()),
+          " is not an operator");
     }
     if (!v1::Overflow_IsValid(request.overflow())) {
       return Invalid("overflow: ", request.overflow(), " is not an Overflow");
@@ -223,8 +225,9 @@ absl::StatusOr<DecodedJob> Decode(const v1::CreateBufferRequest& request) {
 }
 
 absl::StatusOr<DecodedJob> Decode(const v1::WriteBufferRequest& request) {
-  return CopyJob({"data", DType::kUint8, false, InMessage{request.data()}},
-                 {"handle", BufferRange{request.handle(), request.offset(), request.data().size()}});
+  return CopyJob(
+      {"data", DType::kUint8, false, InMessage{request.data()}},
+      {"handle", BufferRange{request.handle(), request.offset(), request.data().size()}});
 }
 
 absl::StatusOr<DecodedJob> Decode(const v1::ReadBufferRequest& request) {

@@ -36,22 +36,22 @@ void Encode(const JobResult& result, bool in_lists, v1::JobResponse* reply) {
   for (const JobResult::Output& output : result.outputs) {
     v1::Array* const array = reply->add_outputs();
     array->set_type(wire::Encode(output.type));
-    std::visit(
-        absl::Overload(
-            [&](const InMessage& message) {
-              in_lists ? EncodeList(output.type, message.bytes, array) : array->set_data(message.bytes);
-            },
-            [&](const Streamed& streamed) { array->set_streamed_length(streamed.length); },
-            [&](const BufferRange& range) { EncodeRange(range, array->mutable_buffer()); },
-            [&](const BufferInfo& made) {
-              EncodeRange({made.handle, 0, made.size}, array->mutable_buffer());
-            },
-            [&](const SharedRange& range) {
-              array->mutable_shared()->set_region(range.region);
-              array->mutable_shared()->set_offset(range.offset);
-              array->mutable_shared()->set_size(range.size);
-            }),
-        output.place);
+    std::visit(absl::Overload(
+                   [&](const InMessage& message) {
+                     in_lists ? EncodeList(output.type, message.bytes, array)
+                              : array->set_data(message.bytes);
+                   },
+                   [&](const Streamed& streamed) { array->set_streamed_length(streamed.length); },
+                   [&](const BufferRange& range) { EncodeRange(range, array->mutable_buffer()); },
+                   [&](const BufferInfo& made) {
+                     EncodeRange({made.handle, 0, made.size}, array->mutable_buffer());
+                   },
+                   [&](const SharedRange& range) {
+                     array->mutable_shared()->set_region(range.region);
+                     array->mutable_shared()->set_offset(range.offset);
+                     array->mutable_shared()->set_size(range.size);
+                   }),
+               output.place);
   }
   v1::JobInfo* const info = reply->mutable_info();
   info->set_device(result.info.device);

@@ -60,7 +60,8 @@ class GrpcServer final : public RpcServer {
     for (const auto& service : services_) builder.RegisterService(service.get());
     server_ = builder.BuildAndStart();
     if (server_ == nullptr) {
-      return absl::UnavailableError(absl::StrCat("cannot listen on ", absl::StrJoin(addresses_, " and "),
+      return absl::UnavailableError(absl::StrCat("cannot listen on ",
+                                                 absl::StrJoin(addresses_, " and "),
                                                  "; is another program using it?"));
     }
     for (size_t i = 0; i < ports.size(); ++i) {

@@ -70,7 +70,8 @@ class ComputeService final : public v1::Compute::CallbackService {
     return Run(context, Decode(*request), reply);
   }
 
-  grpc::ServerBidiReactor<v1::StreamRequest, v1::StreamResponse>* Stream(Context* context) override {
+  grpc::ServerBidiReactor<v1::StreamRequest, v1::StreamResponse>* Stream(
+      Context* context) override {
     return streams_.Serve(context);
   }
 

@@ -14,6 +14,7 @@ namespace gpuprim::server {
 
 // Compute, Buffers, SharedMemory and Info. The arguments must outlive them.
 std::vector<std::unique_ptr<grpc::Service>> NewServices(Engine& engine, Streams& streams,
-                                                        Sessions& sessions, const RpcOptions& options);
+                                                        Sessions& sessions,
+                                                        const RpcOptions& options);
 
 }  // namespace gpuprim::server

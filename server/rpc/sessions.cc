@@ -99,7 +99,8 @@ void Sessions::Serve(const PacketSocket& socket) {
     } else {
       reply.set_refusal(created.status().message());
     }
-    if (!socket.Send(reply.SerializeAsString(), created.ok() ? created->memfd.get() : -1).ok()) break;
+    if (!socket.Send(reply.SerializeAsString(), created.ok() ? created->memfd.get() : -1).ok())
+      break;
   }
   for (const std::string& name : owned) regions_.Release(name);
 }

@@ -22,7 +22,8 @@ class Sessions {
  public:
   static constexpr size_t kMaxSessions = 1024;
 
-  static absl::StatusOr<std::unique_ptr<Sessions>> Create(std::string instance, RegionStore& regions);
+  static absl::StatusOr<std::unique_ptr<Sessions>> Create(std::string instance,
+                                                          RegionStore& regions);
   ~Sessions();
 
   absl::Status Open(v1::OpenSessionResponse* reply);

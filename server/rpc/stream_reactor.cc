@@ -76,7 +76,8 @@ void StreamReactor::OnReadDone(bool ok) {
   inbox_ = Inbox::kNotAsked;
   lock.unlock();
   if (!ok || !request_.has_header()) {
-    return Close(absl::InvalidArgumentError("header: must be a stream's first message"), std::nullopt);
+    return Close(absl::InvalidArgumentError("header: must be a stream's first message"),
+                 std::nullopt);
   }
   const v1::StreamRequest first = std::move(request_);
   OnHeader(first.header());
@@ -95,7 +96,8 @@ void StreamReactor::OnWriteDone(bool ok) {
 template <class Ready>
 absl::Status StreamReactor::Await(std::unique_lock<std::mutex>& lock, const std::stop_token& stop,
                                   std::string_view stall, Ready ready) {
-  const bool is_ready = changed_.wait_for(lock, stop, absl::ToChronoNanoseconds(stall_timeout_), ready);
+  const bool is_ready =
+      changed_.wait_for(lock, stop, absl::ToChronoNanoseconds(stall_timeout_), ready);
   if (stop.stop_requested() || write_failed_) return absl::CancelledError("the job was cancelled");
   if (is_ready) return absl::OkStatus();
   return WithReason(reason::kStalled,

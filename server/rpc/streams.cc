@@ -21,9 +21,9 @@ absl::Status CheckStripe(const v1::Stripe& stripe, const Engine& engine) {
   }
   if (stripe.instance() != engine.instance()) {
     return WithReason(reason::kWrongInstance,
-                      absl::FailedPreconditionError(absl::StrCat(
-                          "stripe.instance: is ", Quoted(stripe.instance()),
-                          ", but this stream reached ", Quoted(engine.instance()))));
+                      absl::FailedPreconditionError(
+                          absl::StrCat("stripe.instance: is ", Quoted(stripe.instance()),
+                                       ", but this stream reached ", Quoted(engine.instance()))));
   }
   if (stripe.count() < 1 || stripe.count() > engine.max_stripes()) {
     return absl::InvalidArgumentError(
@@ -46,9 +46,11 @@ class Streams::Group : public std::enable_shared_from_this<Group> {
   void Start(Engine& engine) {
     if (!decoded.ok()) return Close(decoded.status());
     decoded->job.lanes.assign(streams.begin(), streams.end());
-    const auto task = engine.Submit(
-        std::move(decoded->job),
-        [self = shared_from_this()](const absl::StatusOr<JobResult>& result) { self->Close(result); });
+    const auto task =
+        engine.Submit(std::move(decoded->job),
+                      [self = shared_from_this()](const absl::StatusOr<JobResult>& result) {
+                        self->Close(result);
+                      });
     std::unique_lock lock(mutex_);
     task_ = task;
     if (!cancelled_) return;
@@ -106,7 +108,8 @@ class Streams::Member final : public StreamReactor {
     cancelled_ = true;
     const std::shared_ptr<Group> group = group_;
     lock.unlock();
-    if (group) streams_.Abandon(group, absl::CancelledError("one of the job's streams was cancelled"));
+    if (group)
+      streams_.Abandon(group, absl::CancelledError("one of the job's streams was cancelled"));
   }
 
   Streams& streams_;
@@ -151,7 +154,9 @@ absl::StatusOr<std::shared_ptr<Streams::Group>> Streams::Join(StreamReactor& str
   if (entry == nullptr) entry = std::make_shared<Group>(stripe.job(), count);
   std::shared_ptr<Group> group = entry;
   if (group->streams.size() != count) {
-    return absl::InvalidArgumentError(absl::StrCat("stripe.count: is ", count, ", but another of the job's streams says ", group->streams.size()));
+    return absl::InvalidArgumentError(absl::StrCat("stripe.count: is ", count,
+                                                   ", but another of the job's streams says ",
+                                                   group->streams.size()));
   }
   if (group->streams[stripe.index()] != nullptr) {
     return absl::InvalidArgumentError(

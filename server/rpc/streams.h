@@ -33,7 +33,8 @@ class Streams {
   class Member;
 
   // Adds a stream to its job's group, and starts the job if that completes it.
-  absl::StatusOr<std::shared_ptr<Group>> Join(StreamReactor& stream, const v1::StreamHeader& header);
+  absl::StatusOr<std::shared_ptr<Group>> Join(StreamReactor& stream,
+                                              const v1::StreamHeader& header);
   void Abandon(const std::shared_ptr<Group>& group, const absl::Status& why);
 
   Engine& engine_;

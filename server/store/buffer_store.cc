@@ -80,8 +80,10 @@ absl::StatusOr<std::unique_ptr<BufferStore::Claim>> BufferStore::Use(std::string
     return WithReason(reason::kNotWritten, absl::FailedPreconditionError(absl::StrCat(
                                                "byte ", gap, " has not been written")));
   }
-  const bool adds_range = gap == offset && (offset == 0 || buffer->written.FirstGap(offset - 1) < offset);
-  if (access == Access::kWrite && adds_range && buffer->written.range_count() >= kMaxWrittenRanges) {
+  const bool adds_range =
+      gap == offset && (offset == 0 || buffer->written.FirstGap(offset - 1) < offset);
+  if (access == Access::kWrite && adds_range &&
+      buffer->written.range_count() >= kMaxWrittenRanges) {
     return absl::ResourceExhaustedError(absl::StrCat(
         "the buffer was written in ", kMaxWrittenRanges, " separate places; fill the gaps first"));
   }
@@ -127,8 +129,9 @@ absl::StatusOr<std::shared_ptr<BufferStore::Buffer>> BufferStore::Find(std::stri
     return absl::InvalidArgumentError(absl::StrCat(Quoted(handle), " is not a buffer's handle"));
   }
   if (handle.starts_with(instance_)) {
-    return WithReason(reason::kStaleHandle,
-                      absl::NotFoundError("the handle is stale: its buffer expired or was deleted"));
+    return WithReason(
+        reason::kStaleHandle,
+        absl::NotFoundError("the handle is stale: its buffer expired or was deleted"));
   }
   return WithReason(
       reason::kForeignHandle,

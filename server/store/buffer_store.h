@@ -66,8 +66,8 @@ class BufferStore {
   absl::StatusOr<BufferInfo> Renew(std::string_view handle);
 
   // Keeps `size` bytes at `offset` alive and away from conflicting jobs while the claim is held.
-  absl::StatusOr<std::unique_ptr<Claim>> Use(std::string_view handle, uint64_t offset, uint64_t size,
-                                             Access access);
+  absl::StatusOr<std::unique_ptr<Claim>> Use(std::string_view handle, uint64_t offset,
+                                             uint64_t size, Access access);
 
   absl::Status Delete(std::string_view handle);
   std::vector<BufferInfo> List();

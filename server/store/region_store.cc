@@ -36,9 +36,9 @@ absl::StatusOr<RegionStore::Created> RegionStore::Create(uint64_t size) {
   {
     const absl::MutexLock lock(mutex_);
     if (size == 0 || size > limit_bytes_ - used_bytes_ || regions_.size() >= kMaxRegions) {
-      return absl::ResourceExhaustedError(absl::StrCat(
-          "no room to share ", ByteText(size), ": ", regions_.size(), " regions take ",
-          ByteText(used_bytes_), " of ", ByteText(limit_bytes_)));
+      return absl::ResourceExhaustedError(
+          absl::StrCat("no room to share ", ByteText(size), ": ", regions_.size(), " regions take ",
+                       ByteText(used_bytes_), " of ", ByteText(limit_bytes_)));
     }
     region = std::make_shared<Region>(used_bytes_, size);
   }

@@ -28,7 +28,8 @@ std::vector<char*> Pointers(const std::vector<std::string>& words) {
 std::vector<std::string> DaemonCommand(const std::string& backend,
                                        const std::vector<std::string>& flags) {
   std::vector<std::string> command = {ProgramPath("gpuprimd"), "--backend", backend};
-  for (const auto& [flag, value] : {std::pair("--listen", "127.0.0.1:0"), {"--host-threshold", "0"}}) {
+  for (const auto& [flag, value] :
+       {std::pair("--listen", "127.0.0.1:0"), {"--host-threshold", "0"}}) {
     if (std::ranges::find(flags, flag) == flags.end()) command.insert(command.end(), {flag, value});
   }
   command.insert(command.end(), flags.begin(), flags.end());

@@ -91,7 +91,8 @@ class Client {
   absl::StatusOr<R> Reduce(Input input, Op op, ReduceOptions options = {},
                            const CallOptions& call = {}) const {
     options.result_type = kTypeOf<R>;
-    absl::StatusOr<Result> result = Run(Job::Reduce(std::move(input), op, std::move(options)), call);
+    absl::StatusOr<Result> result =
+        Run(Job::Reduce(std::move(input), op, std::move(options)), call);
     if (!result.ok()) return result.status();
     if (!result->value) return absl::InvalidArgumentError("a piece gives a partial: use Run");
     return *result->value->To<R>();

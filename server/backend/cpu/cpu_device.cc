@@ -18,12 +18,13 @@ namespace {
 class CpuDevice final : public Device {
  public:
   CpuDevice(std::string id, const BackendOptions& options)
-      : info_{.id = std::move(id),
-              .name = absl::StrCat("CPU (", cpu::VectorTarget(), ")"),
-              .memory_bytes = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE),
-              .memory_limit_bytes = options.device_memory,
-              .streams = cpu::ThreadCount(),
-              .copiers = std::min(cpu::ThreadCount(), 16)},
+      : info_{
+            .id = std::move(id),
+            .name = absl::StrCat("CPU (", cpu::VectorTarget(), ")"),
+            .memory_bytes = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE),
+            .memory_limit_bytes = options.device_memory,
+            .streams = cpu::ThreadCount(),
+            .copiers = std::min(cpu::ThreadCount(), 16)},
         memory_(BlockPool::Create(options.device_memory)),
         staging_(BlockPool::Create(options.staging_bytes)) {}
 

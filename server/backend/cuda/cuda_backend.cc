@@ -45,9 +45,9 @@ absl::Status Diagnose(cudaError_t error) {
   }
   const bool no_driver = CudaDriverVersion().empty();
   if ((no_driver || error == cudaErrorNoDevice) && !HasDeviceFile()) {
-    return absl::NotFoundError(absl::StrCat(
-        no_driver ? "no NVIDIA driver" : "no GPU",
-        " was found; a container needs --gpus, and a pod an nvidia.com/gpu limit"));
+    return absl::NotFoundError(
+        absl::StrCat(no_driver ? "no NVIDIA driver" : "no GPU",
+                     " was found; a container needs --gpus, and a pod an nvidia.com/gpu limit"));
   }
   const bool upgrade = no_driver || error == cudaErrorInsufficientDriver;
   return absl::FailedPreconditionError(absl::StrCat(
@@ -76,7 +76,8 @@ std::string CudaDriverVersion() {
   return CudaVersionText(version);
 }
 
-absl::StatusOr<std::vector<std::unique_ptr<Device>>> OpenCudaDevices(const BackendOptions& options) {
+absl::StatusOr<std::vector<std::unique_ptr<Device>>> OpenCudaDevices(
+    const BackendOptions& options) {
   // Or the first job of each kind would wait for its kernels to load, and stall all the others.
   setenv("CUDA_MODULE_LOADING", "EAGER", /*overwrite=*/0);
   int count = 0;

@@ -26,7 +26,8 @@ class PinnedBlock final : public Block {
 
 absl::StatusOr<std::unique_ptr<Block>> AllocatePinned(uint64_t size) {
   void* data = nullptr;
-  ABSL_RETURN_IF_ERROR(ToStatus(cudaHostAlloc(&data, size, cudaHostAllocPortable), "pinning memory"));
+  ABSL_RETURN_IF_ERROR(
+      ToStatus(cudaHostAlloc(&data, size, cudaHostAllocPortable), "pinning memory"));
   return std::make_unique<PinnedBlock>(static_cast<std::byte*>(data), size);
 }
 
@@ -92,14 +93,15 @@ class CudaDevice final : public Device, private Kernels {
     cudaSetDevice(ordinal_);
     idle_ticks_ = 0;
     void* data = nullptr;
-    ABSL_RETURN_IF_ERROR(
-        ToStatus(cudaMallocFromPoolAsync(&data, std::max<uint64_t>(size, 1), pool_, allocation_stream_),
-                 "taking device memory"));
+    ABSL_RETURN_IF_ERROR(ToStatus(
+        cudaMallocFromPoolAsync(&data, std::max<uint64_t>(size, 1), pool_, allocation_stream_),
+        "taking device memory"));
     Memory memory(static_cast<std::byte*>(data), [this](std::byte* allocated) {
       cudaSetDevice(ordinal_);
       cudaFreeAsync(allocated, allocation_stream_);
     });
-    ABSL_RETURN_IF_ERROR(ToStatus(cudaStreamSynchronize(allocation_stream_), "taking device memory"));
+    ABSL_RETURN_IF_ERROR(
+        ToStatus(cudaStreamSynchronize(allocation_stream_), "taking device memory"));
     return memory;
   }
 
@@ -166,7 +168,8 @@ class CudaDevice final : public Device, private Kernels {
                                      uint64_t start, std::byte* scratch) override {
     return OnStream([&](auto on) { return cuda::Reduce(on, spec, input, length, start, scratch); });
   }
-  absl::StatusOr<bool> Scan(const FoldSpec& spec, const ScanArgs& args, std::byte* scratch) override {
+  absl::StatusOr<bool> Scan(const FoldSpec& spec, const ScanArgs& args,
+                            std::byte* scratch) override {
     return OnStream([&](auto on) { return cuda::Scan(on, spec, args, scratch); });
   }
   absl::Status Sort(const SortSpec& spec, const SortArgs& args, std::byte* scratch) override {

@@ -7,14 +7,15 @@ namespace gpuprim::server {
 absl::StatusOr<std::unique_ptr<StreamPool>> StreamPool::Create(int count) {
   std::unique_ptr<StreamPool> pool(new StreamPool);
   void* mailboxes = nullptr;
-  ABSL_RETURN_IF_ERROR(cuda::ToStatus(
-      cudaHostAlloc(&mailboxes, count * sizeof(cuda::Mailbox), cudaHostAllocMapped), "pinning memory"));
+  ABSL_RETURN_IF_ERROR(
+      cuda::ToStatus(cudaHostAlloc(&mailboxes, count * sizeof(cuda::Mailbox), cudaHostAllocMapped),
+                     "pinning memory"));
   pool->mailboxes_ = static_cast<cuda::Mailbox*>(mailboxes);
   const absl::MutexLock lock(pool->mutex_);
   for (int i = 0; i < count; ++i) {
     cudaStream_t handle = nullptr;
-    ABSL_RETURN_IF_ERROR(
-        cuda::ToStatus(cudaStreamCreateWithFlags(&handle, cudaStreamNonBlocking), "making a stream"));
+    ABSL_RETURN_IF_ERROR(cuda::ToStatus(cudaStreamCreateWithFlags(&handle, cudaStreamNonBlocking),
+                                        "making a stream"));
     pool->idle_.push_back({handle, pool->mailboxes_ + i});
   }
   return pool;
