@@ -1,0 +1,15 @@
+find_package(benchmark CONFIG REQUIRED)
+
+add_library(gpuprim_workload STATIC workload.cc)
+target_link_libraries(gpuprim_workload PUBLIC gpuprim_base)
+
+add_executable(kernel_bench kernel_bench.cc)
+target_link_libraries(kernel_bench PRIVATE gpuprim_workload gpuprim_backend benchmark::benchmark)
+
+add_executable(client_bench client_bench.cc)
+target_link_libraries(client_bench PRIVATE gpuprim_workload gpuprim_client absl::flags_parse)
+
+gpuprim_generate_stubs(echo_sources ${CMAKE_CURRENT_SOURCE_DIR} echo)
+add_executable(grpc_floor grpc_floor.cc ${echo_sources})
+target_include_directories(grpc_floor SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(grpc_floor PRIVATE gpuprim_base gRPC::grpc++ protobuf::libprotobuf)

@@ -1,0 +1,106 @@
+"""Runs every benchmark against a daemon of its own, and checks the speed targets."""
+
+import argparse
+import importlib.util
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import gpuprim
+
+from bench import report
+from bench.targets import GIB, KIB, MIB, Run
+from support.daemon import Daemon
+
+Row = dict[str, Any]
+SIZES = [4 * MIB, 16 * MIB, 64 * MIB, 256 * MIB, GIB]
+PARTS = ("kernels", "floors", "c++", "python")
+
+
+def output_of(*command: object) -> str:
+    words = [str(word) for word in command]
+    print("running", *words, file=sys.stderr, flush=True)
+    return subprocess.check_output(words, text=True)
+
+
+def rows_of(*command: object) -> list[Row]:
+    return [json.loads(line) for line in output_of(*command).splitlines()]
+
+
+def time_kernels(sizes: list[int]) -> Iterator[Row]:
+    results = json.loads(output_of("kernel_bench", "--benchmark_format=json", *sizes))
+    for result in results["benchmarks"]:
+        subject, route, op, dtype, size = result["name"].split("/")[:5]
+        case = {"subject": subject, "route": route, "op": op, "type": dtype, "bytes": int(size)}
+        yield case | {"clients": 1, "ms": result["real_time"]}
+
+
+def time_cpp(address: str, backend: str, sizes: list[int]) -> Iterator[Row]:
+    def bench(sizes: list[int], *flags: str, device: str = backend) -> list[Row]:
+        where = (f"--server={address}", f"--device={device}")
+        return rows_of("client_bench", *where, f"--sizes={','.join(map(str, sizes))}", *flags)
+
+    yield from bench([4 * KIB], "--routes=tcp", device="host")
+    yield from bench([4 * KIB], "--routes=tcp", "--ops=sort", "--clients=32", device="host")
+    yield from bench(sizes)
+    yield from bench(
+        sizes[1:2] + sizes[2:][-1:] or sizes, "--routes=tcp,shared,empty", "--type=float64"
+    )
+    yield from bench([min(sizes[-1], 256 * MIB)], "--routes=tcp,shared", "--clients=8")
+
+
+def measure(sizes: list[int], parts: list[str]) -> dict[str, Any]:
+    rows: list[Row] = []
+    if "kernels" in parts:
+        rows += time_kernels(sizes)
+    with Daemon("auto", "--host-threshold", "64KiB") as daemon:
+        with gpuprim.connect(daemon.address) as gpu:
+            config = gpu.config()
+        backend = config["backend"]
+        if "floors" in parts:
+            rows += rows_of("grpc_floor", *sizes)
+        if "c++" in parts:
+            rows += time_cpp(daemon.address, backend, sizes)
+        if "python" in parts:
+            flags = ["--server", daemon.address, "--device", backend]
+            if backend == "cuda" and importlib.util.find_spec("cupy"):
+                flags.append("--gpu-peers")
+            else:
+                print("the GPU peers are left out: they need a GPU and CuPy", file=sys.stderr)
+            python_sizes = sorted({4 * KIB, sizes[0], sizes[-1]})
+            rows += rows_of(sys.executable, "-m", "bench.python_bench", *flags, *python_sizes)
+    return {"config": config, "cores": len(os.sched_getaffinity(0)), "rows": rows}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    parser.add_argument("--max-mib", type=int, default=1024, help="the largest array, from 4")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--json", type=Path, default=Path("build/bench.json"), help="the results")
+    parser.add_argument("--load", action="store_true", help="read --json and measure nothing")
+    parser.add_argument("--compare", type=Path, metavar="JSON", help="an earlier run")
+    parser.add_argument("--chart", type=Path, metavar="SVG", help="where to draw the chart")
+    options = parser.parse_args()
+    if not options.load:
+        sizes = [size for size in SIZES if size <= max(options.max_mib, 4) * MIB]
+        options.json.write_text(json.dumps(measure(sizes, options.only), indent=1))
+
+    results = json.loads(options.json.read_text())
+    device = results["config"]["devices"][0]
+    print(f"{device['name']} {device['uuid']}, {results['cores']} cores\n")
+    run = Run(results["rows"])
+    if options.compare:
+        report.print_comparison(Run(json.loads(options.compare.read_text())["rows"]), run)
+    else:
+        report.print_times(run)
+    report.print_targets(run)
+    if options.chart:
+        report.draw_chart(run, device["name"], options.chart)
+
+
+if __name__ == "__main__":
+    main()

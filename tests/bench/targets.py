@@ -1,0 +1,125 @@
+"""The speed targets, each a ratio between cases of one run."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+OPS = ("sum", "scan", "sort")
+KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
+CASE = ("subject", "route", "op", "type", "bytes", "clients")
+
+
+def size_text(size: int) -> str:
+    unit, name = next(
+        pair for pair in ((GIB, "GiB"), (MIB, "MiB"), (KIB, "KiB")) if size >= pair[0]
+    )
+    return f"{size / unit:g} {name}"
+
+
+class Run:
+    """Times in ms. A case that the run lacks is NaN, and so is whatever depends on it."""
+
+    def __init__(self, rows: list[dict[str, Any]]) -> None:
+        self.cases = {tuple(row[key] for key in CASE): row["ms"] for row in rows}
+
+    def ms(
+        self, subject: str, route: str, op: str, size: int, dtype: str = "uint32", clients: int = 1
+    ) -> float:
+        return self.cases.get((subject, route, op, dtype, size, clients), float("nan"))
+
+    def bare(self, route: str, op: str, size: int, clients: int = 1) -> float:
+        return self.ms("floor", route, op, size, "", clients)
+
+    def floor(self, route: str, op: str, size: int, dtype: str, host_copies: bool = False) -> float:
+        """The link, the kernel where it cannot overlap the link, and one round trip."""
+        kernel = self.ms("kernel", "cuda", op, size, dtype)
+        round_trip = self.bare("tcp", "echo", 4 * KIB)
+        copy = self.bare("host", "copy", size) if host_copies and route != "empty" else 0
+        if route == "buffer":
+            return kernel + round_trip
+        if route == "tcp":
+            if op == "sum":
+                return self.bare("tcp", "up", size) + copy
+            return self.bare("tcp", "up_then_down", size) + 2 * copy + kernel * (op == "sort")
+        if op == "sort":
+            link = self.bare("pcie", "up", size) + kernel + self.bare("pcie", "down", size)
+        else:
+            link = self.bare("pcie", "up" if op == "sum" else "both_ways", size)
+        return link + copy + round_trip
+
+
+@dataclass
+class Target:
+    name: str
+    goal: str
+    ratios: list[float]  # For sum, scan and sort, or for sort alone.
+    met: Callable[[float], bool]
+
+
+def targets(run: Run) -> Iterator[Target]:
+    def within(name: str, limit: float, ratio: Callable[[str], float], ops=OPS) -> Target:
+        return Target(name, f"at most {limit}", [ratio(op) for op in ops], lambda x: x <= limit)
+
+    def faster(name: str, least: float, ratio: Callable[[str], float], ops=OPS) -> Target:
+        return Target(name, f"at least {least}", [ratio(op) for op in ops], lambda x: x >= least)
+
+    def ours(route: str, op: str, size: int, dtype: str = "uint32", clients: int = 1) -> float:
+        return run.ms("c++", route, op, size, dtype, clients)
+
+    def lead(peers: tuple[str, ...], route: str, size: int) -> Callable[[str], float]:
+        return lambda op: min(run.ms(peer, "", op, size) for peer in peers) / ours(route, op, size)
+
+    def gap(route: str, size: int, dtype: str = "uint32", copies=False) -> Callable[[str], float]:
+        return lambda op: ours(route, op, size, dtype) / run.floor(route, op, size, dtype, copies)
+
+    def together(route: str) -> Callable[[str], float]:
+        return lambda op: ours(route, op, 256 * MIB) / ours(route, op, 256 * MIB, clients=8)
+
+    def python(route: str, size: int) -> Callable[[str], float]:
+        return lambda op: run.ms("python", route, op, size) / ours(route, op, size)
+
+    yield faster(
+        "1 GiB, one connection: speed over grpc and flight",
+        1,
+        lead(("grpc", "flight"), "tcp1", GIB),
+    )
+    yield faster("1 GiB, tcp: speed over flight8", 2, lead(("flight8",), "tcp", GIB))
+    yield within("  or else, time over bare gRPC", 1.2, gap("tcp", GIB))
+    yield faster("1 GiB, shared: speed over cupy", 3, lead(("cupy",), "shared", GIB), OPS[:1])
+    yield faster("  scan and sort", 5, lead(("cupy",), "shared", GIB), OPS[1:])
+    yield within("1 GiB, empty: time over PCIe", 1.15, gap("empty", GIB))
+    sizes = [(size * MIB, "uint32") for size in (16, 64, 256)]
+    for route in ("tcp", "shared", "empty"):
+        for size, dtype in [*sizes, (16 * MIB, "float64"), (GIB, "float64")]:
+            name = f"{size_text(size)} of {dtype}, {route}: time over floor"
+            yield within(name, 1.5, gap(route, size, dtype, copies=True))
+    for route in ("tcp", "shared"):
+        yield faster(f"8 clients of 256 MiB, {route}: throughput over one's", 0.9, together(route))
+    remote = ("grpc", "flight", "flight8")
+    yield faster("4 MiB, tcp: speed over the best remote peer", 2, lead(remote, "tcp", 4 * MIB))
+    small = 4 * KIB
+    echo, echoes = run.bare("tcp", "echo", small), run.bare("tcp", "echo", small, 32)
+    yield within(
+        "4 KiB sort: time over an echo", 1.15, lambda op: ours("tcp", op, small) / echo, OPS[2:]
+    )
+    yield faster(
+        "  rate over the echo's, 32 clients",
+        0.8,
+        lambda op: echoes / ours("tcp", op, small, clients=32),
+        OPS[2:],
+    )
+    for size in (16 * MIB, GIB):
+        yield within(
+            f"{size_text(size)}, buffer: time over kernel and round trip", 1.1, gap("buffer", size)
+        )
+    for route in ("tcp", "shared", "empty"):
+        for size in (4 * MIB, GIB):
+            yield within(
+                f"{size_text(size)}, {route}: Python's time over C++'s", 1.1, python(route, size)
+            )
+    yield faster(
+        "1 GiB sort, CPU kernel: speed over NumPy",
+        8,
+        lambda op: run.ms("numpy", "", op, GIB) / run.ms("kernel", "cpu", op, GIB),
+        OPS[2:],
+    )

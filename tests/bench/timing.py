@@ -1,0 +1,73 @@
+"""How the Python benchmarks time, check and report. measure.h does the same for C++."""
+
+import json
+import statistics
+import time
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+OPS = ("sum", "scan", "sort")
+Array = NDArray[Any]
+Runner = Callable[[str, Array], Any]
+
+
+def compute(xp: Any, op: str, x: Any) -> Any:
+    """The job in NumPy or CuPy. Results keep the input's type, so integers wrap."""
+    if op == "sort":
+        return xp.sort(x)
+    return xp.cumsum(x, dtype=x.dtype) if op == "scan" else xp.sum(x, dtype=x.dtype, keepdims=True)
+
+
+class Workload:
+    """Random uint32 and NumPy's answers, made once for all subjects."""
+
+    def __init__(self, size: int) -> None:
+        self.x = np.random.default_rng(size).integers(1 << 32, size=size // 4, dtype=np.uint32)
+        self.answers = {op: compute(np, op, self.x) for op in OPS}
+
+    def time(self, subject: str, route: str, run: Runner, x: Array | None = None) -> None:
+        """Prints a line of JSON for each operation. `x` holds the same values in other memory."""
+        x = self.x if x is None else x
+
+        def once(op: str) -> float:
+            start = time.perf_counter()
+            result = run(op, x)
+            elapsed = time.perf_counter() - start
+            result = np.atleast_1d(result)
+            if not np.array_equal(result, self.answers[op]):
+                raise AssertionError(f"{subject} gave a wrong {op} by {route}")
+            if result.flags.writeable:
+                result[::8192] += 1  # So that reused memory cannot pass again.
+            return elapsed
+
+        for op in OPS:
+            slow = once(op) > 0.4
+            times: list[float] = []
+            end = time.perf_counter() + 0.25
+            while len(times) < (3 if slow else 5) or time.perf_counter() < end:
+                times.append(once(op))
+            case = {"subject": subject, "route": route, "op": op, "type": "uint32"}
+            figures = {"bytes": x.nbytes, "clients": 1, "ms": statistics.median(times) * 1e3}
+            print(json.dumps(case | figures), flush=True)
+
+
+def pieces(x: Array) -> Iterable[Array]:
+    step = (1 << 20) // x.itemsize
+    return (x[at : at + step] for at in range(0, len(x), step))
+
+
+def fill(out: Array, parts: Iterable[Any]) -> Array:
+    """Lays buffers end to end in `out`."""
+    at = 0
+    for part in parts:
+        values = np.frombuffer(part, out.dtype)
+        out[at : at + len(values)] = values
+        at += len(values)
+    return out
+
+
+def output_for(op: str, x: Array) -> Array:
+    return np.empty(1 if op == "sum" else len(x), x.dtype)
