@@ -1,0 +1,296 @@
+"""The connection to a server, and the jobs that it runs."""
+
+from __future__ import annotations
+
+import json
+import math
+import operator
+import os
+from collections.abc import Sequence
+from typing import Any, Self, TypeAlias, Unpack, overload
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from gpuprim import _core
+from gpuprim._arguments import (
+    Initial,
+    Overflow,
+    ReduceOp,
+    ScanOp,
+    ScanOptions,
+    SortByKeyOptions,
+    SortOptions,
+    check_axis,
+    fold,
+)
+from gpuprim._dtypes import DTYPES, DType, is_time, parse, type_name
+from gpuprim._error import Error, invalid
+from gpuprim._info import BufferInfo
+from gpuprim._inputs import HostArray, to_numpy
+from gpuprim._server_array import ServerArray
+
+Array: TypeAlias = NDArray[Any] | ServerArray
+
+
+def connect(
+    address: str | None = None,
+    *,
+    timeout: float | None = None,
+    shared_memory: bool = True,
+    connections: int | None = None,
+    buffer_ttl: float | None = None,
+) -> Client:
+    """Connects to a daemon, or raises Error with the code UNAVAILABLE.
+
+    address: "HOST:PORT" or "unix:PATH". By default GPUPRIM_SERVER, or else 127.0.0.1:7437.
+    timeout: Seconds for connecting, and for each call that names none. By default no limit.
+    shared_memory: Whether to use it when the daemon is on this host.
+    connections: The most that one job is spread over. By default one a core, from 4 to 16.
+    buffer_ttl: Seconds that the server keeps this client's arrays once it stops renewing them.
+    """
+    if address is None:
+        address = os.environ.get("GPUPRIM_SERVER") or _core.DEFAULT_ADDRESS
+    if connections is not None and connections < 1:
+        raise invalid(f"connections must be at least 1; got {connections}")
+    if buffer_ttl is not None and buffer_ttl <= 0:
+        raise invalid(f"buffer_ttl must be positive; got {buffer_ttl}")
+    connection = _core.connect(address, timeout, bool(shared_memory), connections or 0, buffer_ttl)
+    return Client(connection, address)
+
+
+def show_config(address: str | None = None, *, timeout: float | None = None) -> None:
+    """Prints this package's version and the server's configuration."""
+    print(f"gpuprim {_core.VERSION} for Python, with NumPy {np.__version__}")
+    with connect(address, timeout=timeout, shared_memory=False) as client:
+        print(client._open().config_text(None).rstrip())
+
+
+class Client:
+    """A connection from `connect`. Threads can share it.
+
+    Jobs give NumPy arrays, or server arrays if an input is one. Inputs must stay unchanged until
+    the call returns. Every call takes a `timeout` in seconds, and raises Error if it fails.
+    """
+
+    def __init__(self, connection: _core.Connection, address: str) -> None:
+        self._connection: _core.Connection | None = connection
+        self._address = address
+
+    def reduce(
+        self,
+        x: HostArray | ServerArray,
+        op: ReduceOp = "sum",
+        *,
+        initial: Initial = None,
+        dtype: DTypeLike | None = None,
+        overflow: Overflow = "error",
+        axis: int | None = None,
+        timeout: float | None = None,
+    ) -> Any:
+        """Combines the elements into one NumPy scalar.
+
+        initial: Combined last, on the left of the result.
+        dtype: The result's type, of the input's kind. Sums and products of integers are int64 or
+            uint64 by default, and those of 16-bit floats float32.
+        overflow: An integer result that does not fit is OUT_OF_RANGE, unless this is "wrap".
+        """
+        operand, elements = _operand(x, axis)
+        options = fold(elements, op, initial, dtype, overflow)
+        (value,) = self._open().reduce(operand, op, options, timeout)
+        timed = is_time(elements) and op in ("min", "max")
+        return np.frombuffer(value, elements if timed else DTYPES[value.type])[0]
+
+    @overload
+    def scan(
+        self, x: ServerArray, op: ScanOp = ..., **options: Unpack[ScanOptions]
+    ) -> ServerArray: ...
+    @overload
+    def scan(
+        self, x: HostArray, op: ScanOp = ..., **options: Unpack[ScanOptions]
+    ) -> NDArray[Any]: ...
+    def scan(
+        self,
+        x: HostArray | ServerArray,
+        op: ScanOp = "sum",
+        *,
+        exclusive: bool = False,
+        initial: Initial = None,
+        dtype: DTypeLike | None = None,
+        overflow: Overflow = "error",
+        axis: int | None = None,
+        timeout: float | None = None,
+    ) -> Array:
+        """Every prefix's reduction, in one dimension. Other options are those of `reduce`.
+
+        exclusive: Leaves each element out of its own prefix. The first result is then `initial`,
+            or the operator's identity.
+        """
+        operand, elements = _operand(x, axis)
+        options = fold(elements, op, initial, dtype, overflow)
+        (output,) = self._open().scan(operand, op, bool(exclusive), options, timeout)
+        return self._array(output, elements if is_time(elements) else None)
+
+    @overload
+    def sort(self, x: ServerArray, **options: Unpack[SortOptions]) -> ServerArray: ...
+    @overload
+    def sort(self, x: HostArray, **options: Unpack[SortOptions]) -> NDArray[Any]: ...
+    def sort(
+        self,
+        x: HostArray | ServerArray,
+        *,
+        descending: bool = False,
+        axis: int | None = -1,
+        timeout: float | None = None,
+    ) -> Array:
+        """A sorted copy. It is stable, with NaN and NaT last, in both directions."""
+        operand, elements = _operand(x, axis)
+        (output,) = self._open().sort(operand, bool(descending), timeout)
+        return self._array(output, elements)
+
+    @overload
+    def argsort(self, x: ServerArray, **options: Unpack[SortOptions]) -> ServerArray: ...
+    @overload
+    def argsort(self, x: HostArray, **options: Unpack[SortOptions]) -> NDArray[np.int64]: ...
+    def argsort(
+        self,
+        x: HostArray | ServerArray,
+        *,
+        descending: bool = False,
+        axis: int | None = -1,
+        timeout: float | None = None,
+    ) -> Array:
+        """The int64 positions that put the elements in the order of `sort`."""
+        operand, _ = _operand(x, axis)
+        (output,) = self._open().argsort(operand, bool(descending), timeout)
+        return self._array(output)
+
+    @overload
+    def sort_by_key(
+        self, keys: ServerArray, values: HostArray, **options: Unpack[SortByKeyOptions]
+    ) -> tuple[ServerArray, ServerArray]: ...
+    @overload
+    def sort_by_key(
+        self, keys: HostArray, values: ServerArray, **options: Unpack[SortByKeyOptions]
+    ) -> tuple[ServerArray, ServerArray]: ...
+    @overload
+    def sort_by_key(
+        self, keys: HostArray, values: HostArray, **options: Unpack[SortByKeyOptions]
+    ) -> tuple[NDArray[Any], NDArray[Any]]: ...
+    def sort_by_key(
+        self,
+        keys: HostArray | ServerArray,
+        values: HostArray | ServerArray,
+        *,
+        descending: bool = False,
+        timeout: float | None = None,
+    ) -> tuple[Array, Array]:
+        """The sorted keys, and the values moved with them."""
+        keys, values = _as_array(keys), _as_array(values)
+        if keys.ndim != 1 or keys.shape != values.shape:
+            raise invalid(
+                "keys and values must have one dimension and the same length; "
+                f"got shapes {keys.shape} and {values.shape}"
+            )
+        outputs = self._open().sort_by_key(
+            _operand(keys)[0], _operand(values)[0], bool(descending), timeout
+        )
+        return self._array(outputs[0], keys.dtype), self._array(outputs[1], values.dtype)
+
+    def upload(self, x: HostArray | ServerArray, *, timeout: float | None = None) -> ServerArray:
+        """A copy on the server. Arrays computed from it stay there too."""
+        x = _as_array(x)
+        (buffer,) = self._open().upload(_operand(x)[0], timeout)
+        return ServerArray(self, buffer, x.dtype, x.shape)
+
+    def attach(
+        self, handle: str, *, dtype: DTypeLike | None = None, timeout: float | None = None
+    ) -> ServerArray:
+        """The whole of a server array, in one dimension, from its handle.
+
+        dtype: Its type. Needed only for times, which the server knows as int64.
+        """
+        buffer = self._open().attach(handle, timeout)
+        elements = DTYPES[buffer.type] if dtype is None else parse(dtype)
+        if type_name(elements) != buffer.type:
+            raise invalid(f"the array holds {buffer.type}, not {elements}")
+        return ServerArray(self, buffer, elements, (buffer.length,))
+
+    def buffers(self, *, timeout: float | None = None) -> list[BufferInfo]:
+        """The arrays on the server, oldest first."""
+        return [
+            BufferInfo(number, size, DTYPES[name], device, ttl, expires_in)
+            for number, size, name, device, ttl, expires_in in self._open().buffers(timeout)
+        ]
+
+    def empty(
+        self, shape: int | Sequence[int], dtype: DTypeLike = float, *, timeout: float | None = None
+    ) -> NDArray[Any]:
+        """An uninitialised NumPy array in the memory that this connection moves fastest."""
+        sides = tuple(map(operator.index, shape if isinstance(shape, Sequence) else [shape]))
+        elements = parse(dtype)
+        length = math.prod(sides)
+        if any(side < 0 for side in sides) or length * elements.itemsize >= 2**63:
+            raise invalid(f"no array of {elements} can have the shape {sides}")
+        memory = self._open().empty(type_name(elements), length, timeout)
+        return np.frombuffer(memory, elements).reshape(sides)
+
+    def config(self, *, timeout: float | None = None) -> dict[str, Any]:
+        """The server's build, devices and limits, as `gpuprim config --json` prints them."""
+        return dict(json.loads(self._open().config_json(timeout)))
+
+    def health(self, *, timeout: float | None = None) -> bool:
+        """Whether the server answers in time, and says that it is serving."""
+        try:
+            self._open().health(timeout)
+        except Error as error:
+            if error.code in ("UNAVAILABLE", "DEADLINE_EXCEEDED"):
+                return False
+            raise
+        return True
+
+    def close(self) -> None:
+        """Refuses further calls. Those under way finish, and NumPy results stay valid."""
+        self._connection = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> str:
+        raise TypeError("a client cannot be pickled: call gpuprim.connect in the other process")
+
+    def __repr__(self) -> str:
+        return f"<gpuprim.Client {self._address}{'' if self._connection else ', closed'}>"
+
+    def _via(self, transport: str, block_length: int = 0) -> Client:
+        """For tests and benchmarks: a client on the same connections, with the transport forced."""
+        return Client(self._open().via(transport, block_length), self._address)
+
+    def _open(self) -> _core.Connection:
+        if (connection := self._connection) is None:
+            raise Error("FAILED_PRECONDITION", "the client is closed")
+        return connection
+
+    def _array(self, output: _core.Memory | _core.Buffer, dtype: DType | None = None) -> Array:
+        if dtype is None:
+            dtype = DTYPES[output.type]
+        if isinstance(output, _core.Memory):
+            return np.frombuffer(output, dtype)
+        return ServerArray(self, output, dtype, (output.length,))
+
+
+def _as_array(x: object) -> Array:
+    return x if isinstance(x, ServerArray) else to_numpy(x)
+
+
+def _operand(x: object, axis: int | None = None) -> tuple[_core.Operand, DType]:
+    """An input as the extension takes it, and its type as the caller knows it."""
+    array = _as_array(x)
+    dtype = array.dtype
+    elements = array._buffer if isinstance(array, ServerArray) else array
+    operand = elements, type_name(dtype), is_time(dtype)
+    check_axis(axis, array.ndim)
+    return operand, dtype

@@ -1,0 +1,184 @@
+#include "client/python/src/connection.h"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/variant.h>
+
+#include <array>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <utility>
+#include <variant>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "client/python/src/arrays.h"
+#include "client/python/src/calls.h"
+#include "gpuprim/client.h"
+
+namespace gpuprim::python {
+namespace {
+
+// A reduce's or scan's initial value, its result type's name, and whether integers wrap.
+using Fold = std::tuple<std::optional<std::variant<bool, int64_t, uint64_t, double>>,
+                        std::optional<std::string_view>, bool>;
+
+constexpr std::array kTransports = {Transport::kUnary, Transport::kStream, Transport::kStriped,
+                                    Transport::kSharedMemory, Transport::kBuffer};
+
+thread_local std::optional<JobInfo> last_job;
+
+template <class Enum, size_t N>
+Enum OneOf(const std::array<Enum, N>& choices, std::string_view what, std::string_view name) {
+  for (Enum choice : choices) {
+    if (Name(choice) == name) return choice;
+  }
+  const auto append = [](std::string* out, Enum choice) { out->append(Name(choice)); };
+  Raise(absl::InvalidArgumentError(absl::StrCat(
+      what, " must be one of ", absl::StrJoin(choices, ", ", append), "; got '", name, "'")));
+}
+
+template <class Options>
+Options WithFold(Options options, const Fold& fold) {
+  const auto& [initial, result_type, wrap] = fold;
+  if (initial) options.initial = std::visit([](auto value) { return Scalar(value); }, *initial);
+  if (result_type) options.result_type = TypeNamed(*result_type);
+  options.overflow = wrap ? Overflow::kWrap : Overflow::kError;
+  return options;
+}
+
+class Connection {
+ public:
+  static Connection Open(std::string address, Seconds timeout, bool shared_memory, int connections,
+                         Seconds buffer_ttl) {
+    const ClientOptions options = {
+        .timeout = ToDuration(timeout).value_or(absl::InfiniteDuration()),
+        .shared_memory = shared_memory,
+        .connections = connections,
+        .buffer_ttl = ToDuration(buffer_ttl).value_or(absl::ZeroDuration())};
+    return Connection(Abandonable(std::nullopt, [address = std::move(address), options] {
+      return Client::Connect(address, options);
+    }));
+  }
+
+  Connection Via(std::string_view transport, uint64_t block_length) const {
+    return Connection(*client_, {.transport = OneOf(kTransports, "the transport", transport),
+                                 .block_length = block_length});
+  }
+
+  nb::list Reduce(const Operand& x, std::string_view name, const Fold& fold,
+                  Seconds timeout) const {
+    const Op op = OneOf(kReduceOps, "a reduce's operator", name);
+    return Run(Job::Reduce(Borrowed(x).input(), op, WithFold(ReduceOptions{}, fold)), timeout);
+  }
+
+  nb::list Scan(const Operand& x, std::string_view name, bool exclusive, const Fold& fold,
+                Seconds timeout) const {
+    const Op op = OneOf(kScanOps, "a scan's operator", name);
+    return Run(Job::Scan(Borrowed(x).input(), op, WithFold(ScanOptions{exclusive}, fold)), timeout);
+  }
+
+  nb::list Sort(const Operand& keys, bool descending, Seconds timeout) const {
+    return Run(Job::Sort(Borrowed(keys).input(), {descending}), timeout);
+  }
+
+  nb::list Argsort(const Operand& keys, bool descending, Seconds timeout) const {
+    return Run(Job::Argsort(Borrowed(keys).input(), {descending}), timeout);
+  }
+
+  nb::list SortByKey(const Operand& keys, const Operand& values, bool descending,
+                     Seconds timeout) const {
+    return Run(Job::SortByKey(Borrowed(keys).input(), Borrowed(values).input(), {descending}),
+               timeout);
+  }
+
+  nb::list Upload(const Operand& x, Seconds timeout) const {
+    return Run(Job::Upload(Borrowed(x).input()), timeout);
+  }
+
+  nb::list Download(const Held<Buffer>& from, Seconds timeout) const {
+    return Run(Job::Download(*from), timeout);
+  }
+
+  AnyArray Empty(std::string_view type_name, uint64_t length, Seconds timeout) const {
+    return Abandonable(timeout, [client = *client_, type = TypeNamed(type_name), length] {
+      return client.Empty(type, length);
+    });
+  }
+
+  Held<Buffer> Attach(std::string_view handle, Seconds timeout) const {
+    return Held(Interruptible(Options(timeout), &Client::Attach, *client_, handle));
+  }
+
+  nb::list Buffers(Seconds timeout) const {
+    nb::list rows;
+    for (const BufferInfo& info : Interruptible(Options(timeout), &Client::ListBuffers, *client_)) {
+      rows.append(nb::make_tuple(info.number, info.size_bytes, Name(info.type), info.device,
+                                 absl::ToDoubleSeconds(info.ttl),
+                                 absl::ToDoubleSeconds(info.expires_in)));
+    }
+    return rows;
+  }
+
+  std::string ConfigJson(Seconds timeout) const {
+    return Interruptible(Options(timeout), &Client::ConfigJson, *client_);
+  }
+  std::string ConfigText(Seconds timeout) const {
+    return Interruptible(Options(timeout), &Client::ConfigText, *client_);
+  }
+  void Health(Seconds timeout) const { Interruptible(Options(timeout), &Client::Health, *client_); }
+
+ private:
+  explicit Connection(Client client, CallOptions defaults = {})
+      : client_(std::move(client)), defaults_(std::move(defaults)) {}
+
+  CallOptions Options(Seconds timeout) const {
+    CallOptions options = defaults_;
+    options.timeout = ToDuration(timeout);
+    return options;
+  }
+
+  nb::list Run(const Job& job, Seconds timeout) const {
+    last_job.reset();
+    Result result = Interruptible(Options(timeout), &Client::Run, *client_, job);
+    last_job = std::move(result.info);
+    return Outputs(std::move(result));
+  }
+
+  Held<Client> client_;
+  CallOptions defaults_;
+};
+
+nb::object LastJob() {
+  if (!last_job) return nb::none();
+  return nb::make_tuple(last_job->device, Name(last_job->transport), last_job->queue_seconds,
+                        last_job->copy_seconds, last_job->compute_seconds);
+}
+
+}  // namespace
+
+void BindConnection(nb::module_& module) {
+  nb::class_<Connection>(module, "Connection")
+      .def("via", &Connection::Via)
+      .def("reduce", &Connection::Reduce)
+      .def("scan", &Connection::Scan)
+      .def("sort", &Connection::Sort)
+      .def("argsort", &Connection::Argsort)
+      .def("sort_by_key", &Connection::SortByKey)
+      .def("upload", &Connection::Upload)
+      .def("download", &Connection::Download)
+      .def("empty", &Connection::Empty)
+      .def("attach", &Connection::Attach)
+      .def("buffers", &Connection::Buffers)
+      .def("config_json", &Connection::ConfigJson)
+      .def("config_text", &Connection::ConfigText)
+      .def("health", &Connection::Health);
+  module.def("connect", &Connection::Open);
+  module.def("last_job", LastJob);
+}
+
+}  // namespace gpuprim::python
