@@ -1,0 +1,73 @@
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+import gpuprim
+from support.daemon import Daemon
+
+
+@pytest.fixture(scope="session")
+def gpu(daemon):
+    with gpuprim.connect(daemon.address, timeout=120) as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def ran(backend):
+    """Asserts that this thread's last job ran on the back end under test, and how it travelled."""
+
+    def check(transport):
+        job = gpuprim.last_job()
+        assert (job.device.partition(":")[0], job.transport) == (backend, transport)
+
+    return check
+
+
+@pytest.fixture(scope="session")
+def refused():
+    @contextlib.contextmanager
+    def check(match=None, code="INVALID_ARGUMENT"):
+        with pytest.raises(gpuprim.Error, match=match) as caught:
+            yield
+        assert caught.value.code == code
+
+    return check
+
+
+@pytest.fixture
+def own_daemon(backend):
+    """A daemon that the test may stop or kill."""
+    with Daemon(backend) as running:
+        yield running
+
+
+@pytest.fixture
+def freeze(own_daemon):
+    def stop():
+        own_daemon.process.send_signal(signal.SIGSTOP)
+        os.waitpid(own_daemon.process.pid, os.WUNTRACED)
+
+    return stop
+
+
+@pytest.fixture
+def run_python(daemon):
+    """Gives the output of a script, which must exit cleanly. GPUPRIM_SERVER names the daemon."""
+
+    def run(script, **variables):
+        done = subprocess.run(
+            [sys.executable, "-c", textwrap.dedent(script)],
+            env=os.environ | {"GPUPRIM_SERVER": daemon.address} | variables,
+            capture_output=True,
+            text=True,
+            timeout=180,
+        )
+        assert (done.returncode, done.stderr) == (0, "")
+        return done.stdout
+
+    return run
