@@ -10,14 +10,14 @@ add_library(gpuprim_cli_files STATIC
   write_array.cc)
 target_include_directories(gpuprim_cli_files PUBLIC ../include)
 target_link_libraries(gpuprim_cli_files
-  PUBLIC gpuprim_types absl::status_macros absl::statusor absl::strings
-  PRIVATE absl::cleanup absl::random_random absl::str_format FastFloat::fast_float TBB::tbb)
+  PUBLIC gpuprim_base absl::strings
+  PRIVATE absl::cleanup FastFloat::fast_float TBB::tbb)
 
 add_executable(gpuprim
   bench.cc bench_report.cc bench_workload.cc job_commands.cc main.cc progress.cc
   server_commands.cc)
 target_link_libraries(gpuprim PRIVATE
-  gpuprim_cli_files gpuprim_client absl::str_format CLI11::CLI11 hwy::hwy_contrib
+  gpuprim_cli_files gpuprim_client CLI11::CLI11 hwy::hwy_contrib
   indicators::indicators)
 # Optimising the argument parser would gain nothing and double the time that it takes to compile.
 set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O0)

@@ -1,9 +1,8 @@
 // bench: times jobs on the server and on this machine.
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <chrono>
 #include <cstring>
+#include <memory>
 #include <set>
 #include <span>
 #include <string>
@@ -13,25 +12,21 @@
 #include "absl/strings/str_cat.h"
 #include "client/cli/bench_report.h"
 #include "client/cli/bench_workload.h"
-#include "client/cli/byte_size.h"
 #include "client/cli/commands.h"
 #include "client/cli/failure.h"
 #include "client/cli/output_file.h"
+#include "kernels/base/bytes.h"
+#include "kernels/base/pages.h"
 
 namespace gpuprim::cli {
 namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// Ordinary memory, with the huge pages that NumPy asks for.
+// Ordinary memory, with huge pages as NumPy asks for.
 absl::StatusOr<AnyArray> HostArray(DType type, uint64_t bytes) {
-  void* start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (start == MAP_FAILED) {
-    return absl::ResourceExhaustedError("this machine cannot hold " + FormatBytes(bytes));
-  }
-  madvise(start, bytes, MADV_HUGEPAGE);
-  return AnyArray(type, bytes / SizeOf(type),
-                  {static_cast<std::byte*>(start), [bytes](void* data) { munmap(data, bytes); }});
+  ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<Block> pages, MapPages(bytes));
+  return AnyArray(type, bytes / SizeOf(type), {pages, pages->data()});
 }
 
 // Leaves out the first time, the warm-up's.
@@ -69,7 +64,7 @@ absl::StatusOr<Measurement> Measure(const Client& client, Workload workload, con
     time = Clock::now() - start;
     if (!Matches(result, expected)) {
       return absl::DataLossError(absl::StrCat("the server's ", WorkloadName(workload), " of ",
-                                              FormatBytes(input.size_bytes()),
+                                              ByteText(input.size_bytes()),
                                               " differs from this machine's"));
     }
     // The library reuses this memory, where a right answer must not outlast its run.
@@ -85,6 +80,7 @@ absl::StatusOr<Measurement> Measure(const Client& client, Workload workload, con
 absl::Status RunBench(const ServerOptions& server, const BenchOptions& options) {
   const std::set<uint64_t> sizes(options.sizes.begin(), options.sizes.end());
   for (uint64_t size : sizes) {
+    if (size > uint64_t{1} << 56) return UsageError("--size: no memory holds " + ByteText(size));
     if (size > 0 && size % SizeOf(options.type) == 0) continue;
     return UsageError(absl::StrCat("--size: ", size, " is not a positive multiple of ",
                                    Name(options.type), "'s ", SizeOf(options.type), " bytes"));

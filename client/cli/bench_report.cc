@@ -8,7 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "client/cli/byte_size.h"
+#include "kernels/base/bytes.h"
 
 namespace gpuprim::cli {
 namespace {
@@ -25,15 +25,15 @@ std::string Verdict(Workload workload, std::span<const Measurement> all) {
                        [&](const Measurement& m) { return m.workload == workload; });
   const auto pays = [](const Measurement& m) { return Speedup(m) > 1; };
   const Measurement& largest = rows.back();
-  const std::string size = FormatBytes(largest.bytes);
+  const std::string size = ByteText(largest.bytes);
   if (pays(largest)) {
     const Measurement& first = *std::find_if_not(rows.rbegin(), rows.rend(), pays).base();
     return absl::StrFormat("offloading pays from %s; at %s the server is %.1f times as fast",
-                           FormatBytes(first.bytes), size, Speedup(largest));
+                           ByteText(first.bytes), size, Speedup(largest));
   }
   std::vector<std::string> wins;
   for (const Measurement& m : rows) {
-    if (pays(m)) wins.push_back(FormatBytes(m.bytes));
+    if (pays(m)) wins.push_back(ByteText(m.bytes));
   }
   return absl::StrFormat(
       "offloading %s; at %s this machine is %.1f times as fast",
@@ -54,7 +54,7 @@ std::string FormatHeading(DType type, int repeat) {
 
 std::string FormatRow(const Measurement& m) {
   return absl::StrFormat("%-4s %10s  %-7s %-13s %10.3f %7.2f %10.3f %7.2f %7.2fx\n",
-                         WorkloadName(m.workload), FormatBytes(m.bytes), m.info.device,
+                         WorkloadName(m.workload), ByteText(m.bytes), m.info.device,
                          Name(m.info.transport), 1e3 * m.server_seconds,
                          GigabytesPerSecond(m.bytes, m.server_seconds), 1e3 * m.local_seconds,
                          GigabytesPerSecond(m.bytes, m.local_seconds), Speedup(m));

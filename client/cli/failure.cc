@@ -3,7 +3,6 @@
 #include <optional>
 
 #include "absl/strings/cord.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 
 namespace gpuprim::cli {
@@ -41,12 +40,6 @@ ExitCode ExitCodeOf(const absl::Status& status) {
 std::string MessageOf(const absl::Status& status) {
   if (status.GetPayload(kExitCodePayload)) return std::string(status.message());
   return absl::StrCat(absl::StatusCodeToString(status.code()), ": ", status.message());
-}
-
-std::string Quote(std::string_view text) {
-  constexpr size_t kMostBytes = 40;
-  return absl::StrCat("\"", absl::CHexEscape(text.substr(0, kMostBytes)),
-                      text.size() > kMostBytes ? "\"..." : "\"");
 }
 
 }  // namespace gpuprim::cli

@@ -28,7 +28,4 @@ absl::Status OutputError(std::string_view place, std::string_view cause);
 ExitCode ExitCodeOf(const absl::Status& status);
 std::string MessageOf(const absl::Status& status);
 
-// Text from a file, quoted, shortened and safe to show on a terminal.
-std::string Quote(std::string_view text);
-
 }  // namespace gpuprim::cli

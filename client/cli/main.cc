@@ -10,10 +10,12 @@
 #include "CLI/CLI.hpp"
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "absl/time/time.h"
 #include "client/cli/bench_workload.h"
 #include "client/cli/commands.h"
 #include "client/cli/failure.h"
+#include "kernels/base/bytes.h"
 
 namespace gpuprim::cli {
 namespace {
@@ -44,7 +46,7 @@ absl::Duration ParseTimeout(const std::string& word) {
       timeout > absl::ZeroDuration()) {
     return timeout;
   }
-  throw CLI::ValidationError("--timeout", Quote(word) + " is not a time such as 30, 500ms or 2m");
+  throw CLI::ValidationError("--timeout", Quoted(word) + " is not a time such as 30, 500ms or 2m");
 }
 
 class CommandLine {
@@ -72,7 +74,8 @@ class CommandLine {
       app_.exit(help_or_version);
       return absl::OkStatus();
     } catch (const CLI::ParseError& error) {
-      return UsageError(absl::StrCat(error.what(), " (see --help)"));
+      return UsageError(
+          absl::StrCat(absl::StripPrefix(error.what(), "gpuprim: "), " (see --help)"));
     }
     if (!run_) return UsageError(absl::StrCat("name a command\n", app_.help()));
     try {
@@ -172,6 +175,7 @@ class CommandLine {
     CLI::Option* values =
         command.add_option("--values", job_.values.path, "Values to move with FILE's keys")
             ->type_name("FILE")
+            ->check([](const std::string& path) { return path.empty() ? "the path is empty" : ""; })
             ->excludes(indices);
     values->needs(command.add_option("--values-output", job_.values_output, "Where the values go")
                       ->type_name("OUT")

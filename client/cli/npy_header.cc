@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "client/cli/failure.h"
+#include "kernels/base/bytes.h"
 
 namespace gpuprim::cli {
 namespace {
@@ -51,7 +52,7 @@ absl::Status ParseDescr(std::string_view descr, NpyHeader& header) {
     return absl::OkStatus();
   }
   return absl::InvalidArgumentError(
-      absl::StrCat("its dtype ", Quote(descr), " ", WhyUnsupported(code)));
+      absl::StrCat("its dtype ", Quoted(descr), " ", WhyUnsupported(code)));
 }
 
 // Reads the part of Python's syntax that a header uses.
@@ -78,7 +79,7 @@ class DictParser {
       } else if (key == "shape") {
         if (shape = TakeShape(); !shape) return Malformed();
       } else {
-        return absl::InvalidArgumentError("the .npy header has the unknown key " + Quote(*key));
+        return absl::InvalidArgumentError("the .npy header has the unknown key " + Quoted(*key));
       }
       if (!Take(",") && !rest_.starts_with('}')) return Malformed();
     }
@@ -93,7 +94,7 @@ class DictParser {
 
  private:
   absl::Status Malformed() const {
-    return absl::InvalidArgumentError("the .npy header is malformed at " + Quote(rest_));
+    return absl::InvalidArgumentError("the .npy header is malformed at " + Quoted(rest_));
   }
 
   bool Take(std::string_view token) {
@@ -142,7 +143,7 @@ std::optional<uint64_t> DataBytes(const NpyHeader& header) {
 
 absl::StatusOr<NpyHeader> ParseNpyHeader(std::string_view file) {
   if (!file.starts_with(kNpyMagic) && !kNpyMagic.starts_with(file)) {
-    return absl::InvalidArgumentError("not a .npy file: it starts with " + Quote(file));
+    return absl::InvalidArgumentError("not a .npy file: it starts with " + Quoted(file));
   }
   const auto truncated = [] { return absl::InvalidArgumentError("truncated inside its header"); };
   constexpr size_t kSizeOffset = kNpyMagic.size() + 2;

@@ -13,8 +13,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "client/cli/failure.h"
 #include "fast_float/fast_float.h"
+#include "kernels/base/bytes.h"
 #include "kernels/core/numeric.h"
 
 namespace gpuprim::cli {
@@ -172,8 +172,9 @@ std::string_view Advice(std::string_view word) {
   if (std::ranges::any_of(word, absl::ascii_iscntrl)) {
     return "; text must be UTF-8, and raw binary needs --raw and --dtype";
   }
-  if (word.find_first_of(",;") != std::string_view::npos) {
-    return "; separate numbers with whitespace, and write them like 1234.5";
+  if (!std::ranges::all_of(word, absl::ascii_isascii)) return "; it has characters beyond ASCII";
+  if (word.find_first_of(",;\"") != std::string_view::npos) {
+    return "; write numbers like 1234.5, unquoted and with only whitespace between them";
   }
   return "";
 }
@@ -183,16 +184,16 @@ std::string_view Advice(std::string_view word) {
 std::string BadNumber::Describe() const {
   switch (cause) {
     case Cause::kNotWhole:
-      return absl::StrCat(Quote(word), " is not a whole number, as ", Name(type), " needs");
+      return absl::StrCat(Quoted(word), " is not a whole number, as ", Name(type), " needs");
     case Cause::kOutOfRange:
-      return absl::StrCat(Quote(word), " does not fit ", Name(type));
+      return absl::StrCat(Quoted(word), " does not fit ", Name(type));
     case Cause::kInexact:
-      return absl::StrCat(Quote(word), " is an integer that ", Name(type),
+      return absl::StrCat(Quoted(word), " is an integer that ", Name(type),
                           " cannot hold exactly; append .0 to have it rounded");
     case Cause::kNotANumber:
       break;
   }
-  return absl::StrCat(Quote(word), " is not a number", Advice(word));
+  return absl::StrCat(Quoted(word), " is not a number", Advice(word));
 }
 
 std::optional<BadNumber> ParseNumber(std::string_view word, DType type, void* out) {

@@ -7,19 +7,17 @@
 #include <atomic>
 #include <cerrno>
 #include <csignal>
-#include <cstdint>
 #include <cstdio>
 #include <cstring>
 #include <system_error>
 #include <tuple>
 #include <utility>
 
-#include "absl/random/random.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "client/cli/failure.h"
+#include "kernels/base/bytes.h"
 
 namespace gpuprim::cli {
 namespace {
@@ -91,6 +89,7 @@ OutputFile::OutputFile(std::string name, fs::path target)
     : name_(std::move(name)), target_(std::move(target)) {}
 
 absl::StatusOr<std::unique_ptr<OutputFile>> OutputFile::Open(const std::string& path) {
+  if (path.empty()) return UsageError("an output's path is empty");
   std::error_code error;
   fs::path target = path == "-" ? DescriptorFolder() / "1" : Resolve(path, error);
   if (error) return OutputError(path, error.message());
@@ -120,8 +119,7 @@ absl::Status OutputFile::OpenTarget() {
 absl::Status OutputFile::CreateTemporary(const struct stat* existing) {
   HandleFatalSignals();
   replaces_ = existing != nullptr;
-  temporary_ = target_.parent_path() /
-               absl::StrFormat(".gpuprim-%016x.tmp", absl::Uniform<uint64_t>(absl::BitGen()));
+  temporary_ = target_.parent_path() / absl::StrCat(".gpuprim-", RandomHex(8), ".tmp");
   if (!SwapTemporary(nullptr, temporary_.c_str())) return OutputError(name_, "too many outputs");
   fd_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, replaces_ ? 0600 : 0666);
   if (fd_ < 0) return LastError("cannot create a file in its folder: ");

@@ -8,8 +8,8 @@
 #include <iostream>
 
 #include "absl/strings/str_cat.h"
-#include "client/cli/byte_size.h"
 #include "indicators/progress_bar.hpp"
+#include "kernels/base/bytes.h"
 
 namespace gpuprim::cli {
 namespace {
@@ -34,8 +34,7 @@ absl::StatusOr<Result> RunWithProgress(const Client& client, const Job& job) {
     if (total == 0 || std::chrono::steady_clock::now() < show_from) return;
     shown = true;
     std::cerr << kEraseLine;
-    bar.set_option(
-        option::PostfixText(absl::StrCat(FormatBytes(done), " of ", FormatBytes(total))));
+    bar.set_option(option::PostfixText(absl::StrCat(ByteText(done), " of ", ByteText(total))));
     // A full bar would end its line, and could not be erased.
     bar.set_progress(std::min<uint64_t>(99, done * 100 / total));
   };

@@ -11,6 +11,7 @@
 #include "absl/strings/strip.h"
 #include "client/cli/failure.h"
 #include "client/cli/number.h"
+#include "kernels/base/bytes.h"
 #include "tbb/parallel_for.h"
 
 namespace gpuprim::cli {
@@ -122,7 +123,7 @@ class TextReader {
     const std::optional<BadNumber> bad = Fill(array);
     if (!bad) return array;
     if (bad->cause != Cause::kInexact) return Error(*bad);
-    return Error(*bad, absl::StrCat(" (", Quote(reason), " on line ", LineOf(reason),
+    return Error(*bad, absl::StrCat(" (", Quoted(reason), " on line ", LineOf(reason),
                                     " makes the type float64; --dtype sets another)"));
   }
 
