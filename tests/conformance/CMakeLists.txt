@@ -3,3 +3,5 @@ gpuprim_add_test(conformance_test
           fold_test.cc huge_test.cc piece_test.cc pitfall_test.cc property_test.cc size_test.cc
           sort_test.cc
   LIBRARIES rapidcheck absl::str_format absl::strings)
+
+gpuprim_add_pytest(conformance_stubs stubs)
