@@ -70,9 +70,10 @@ template <class T>
 std::optional<T> Nearest(std::string_view word) {
   constexpr auto kFormat =
       fast_float::chars_format::general | fast_float::chars_format::allow_leading_plus;
-  const char* end = word.data() + word.size();
+  const char* start = word.data();
+  const char* end = start + word.size();
   T value = 0;
-  const auto parsed = fast_float::from_chars(word.data(), end, value, kFormat);
+  const auto parsed = fast_float::from_chars(start, end, value, kFormat);
   if (parsed.ec == std::errc::invalid_argument || parsed.ptr != end) return std::nullopt;
   return value;
 }

@@ -99,8 +99,8 @@ class TextReader {
     if (!as_signed) return array;
     if (as_signed->cause != Cause::kOutOfRange) return Error(*as_signed);
 
-    const AnyArray same_memory(DType::kUint64, length_,
-                               {std::make_shared<AnyArray>(array), array.data()});
+    AnyArray same_memory(DType::kUint64, length_,
+                         {std::make_shared<AnyArray>(array), array.data()});
     const std::optional<BadNumber> as_unsigned = Fill(same_memory);
     if (!as_unsigned) return same_memory;
     if (as_unsigned->cause != Cause::kOutOfRange) return Error(*as_unsigned);

@@ -1,6 +1,8 @@
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -120,9 +122,9 @@ TEST_P(HalfTest, RoundsOnceAroundEveryTie) {
     const double tie = (*Value(low).To<double>() + *Value(low + 1).To<double>()) / 2;
     const std::string exact = absl::StrFormat("%.140f", tie);
     std::string below = exact;
-    for (auto digit = below.rbegin(); *digit == '.' || (*digit)-- == '0'; ++digit) {
-      if (*digit != '.') *digit = '9';
-    }
+    const size_t last_nonzero = below.find_last_not_of("0.");
+    --below[last_nonzero];
+    std::ranges::replace(std::span(below).subspan(last_nonzero + 1), '0', '9');
     ASSERT_EQ(Bits(below, GetParam()), low) << below;
     ASSERT_EQ(Bits(exact, GetParam()), low + low % 2) << exact;
     ASSERT_EQ(Bits("-" + exact + "1", GetParam()), 0x8000 + low + 1) << exact;
