@@ -19,14 +19,21 @@ using internal::Call;
 using internal::CheckNotForked;
 using internal::ClientState;
 
+// The server's copy of the deadline may fire first, and gRPC then says CANCELLED.
+absl::Status Explain(const absl::Status& status, Call& call) {
+  if (absl::IsCancelled(status)) ABSL_RETURN_IF_ERROR(call.Check());
+  return status;
+}
+
 template <class Reply>
 absl::StatusOr<Reply> Ask(ClientState& client, const char* method,
                           const google::protobuf::Message& request, const CallOptions& options) {
   ABSL_RETURN_IF_ERROR(CheckNotForked());
   Call call(options, client.options().timeout);
-  client.leases().AwaitDeletions();  // So that answers leave out the buffers that were dropped.
+  // So that answers leave out the buffers that were dropped.
+  ABSL_RETURN_IF_ERROR(client.leases().AwaitDeletions(call));
   Reply reply;
-  ABSL_RETURN_IF_ERROR(call.Unary(client.channel(), method, request, &reply));
+  ABSL_RETURN_IF_ERROR(Explain(call.Unary(client.channel(), method, request, &reply), call));
   return reply;
 }
 
@@ -71,18 +78,23 @@ absl::StatusOr<Client> Client::Connect(std::string_view address, const ClientOpt
 absl::StatusOr<Result> Client::Run(const Job& job, const CallOptions& options) const {
   ABSL_RETURN_IF_ERROR(CheckNotForked());
   Call call(options, state_->options().timeout);
-  return internal::RunJob(*state_, job, call);
+  ABSL_RETURN_IF_ERROR(call.Check());
+  absl::StatusOr<Result> result = internal::RunJob(*state_, job, call);
+  if (!result.ok()) return Explain(result.status(), call);
+  return result;
 }
 
 void Client::RunAsync(Job job, CallOptions options,
                       std::function<void(absl::StatusOr<Result>)> done) const {
   if (internal::Forked()) return done(CheckNotForked());
   const absl::Time deadline = absl::Now() + options.timeout.value_or(state_->options().timeout);
-  state_->Enqueue([*this, deadline, job = std::move(job), options = std::move(options),
-                   done = std::move(done)]() mutable {
+  std::stop_token stop = options.stop;
+  auto run = [*this, deadline, job = std::move(job), options = std::move(options),
+              done = std::move(done)]() mutable {
     options.timeout = deadline - absl::Now();
     done(Run(job, options));
-  });
+  };
+  state_->Enqueue({std::move(run), deadline, std::move(stop)});
 }
 
 std::future<absl::StatusOr<Result>> Client::RunAsync(Job job, CallOptions options) const {

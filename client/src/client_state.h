@@ -1,7 +1,7 @@
 // What a Client's copies share.
 #pragma once
 
-#include <deque>
+#include <list>
 #include <memory>
 #include <mutex>
 #include <stop_token>
@@ -33,10 +33,19 @@ class ClientState : public std::enable_shared_from_this<ClientState> {
 
   Buffer Hold(std::string handle, DType type, uint64_t length, absl::Duration ttl, bool owned);
 
-  // Runs a job's work on another thread, after earlier work if many are running.
-  void Enqueue(absl::AnyInvocable<void() &&> work);
+  struct AsyncJob {
+    absl::AnyInvocable<void() &&> run;  // Ends at once after the deadline or a stop request.
+    absl::Time deadline;
+    std::stop_token stop;
+  };
+
+  // Runs it on another thread, after earlier jobs if many are running.
+  void Enqueue(AsyncJob job);
 
  private:
+  // Runs, out of turn, the queued jobs that have timed out or been cancelled.
+  void FlushEnded();
+
   const std::string address_;
   const ClientOptions options_;
   const Channel channel_;
@@ -45,7 +54,7 @@ class ClientState : public std::enable_shared_from_this<ClientState> {
 
   std::mutex mutex_;
   std::shared_ptr<Link> link_;
-  std::deque<absl::AnyInvocable<void() &&>> queue_;
+  std::list<AsyncJob> queue_;
   int runners_ = 0;
 
   std::stop_source closing_;

@@ -48,9 +48,20 @@ void Leases::RenewDue(const std::stop_token& stop) {
   }
 }
 
-void Leases::AwaitDeletions() {
+absl::Status Leases::AwaitDeletions(Call& call) {
   std::unique_lock lock(mutex_);
-  deleted_.wait(lock, [this] { return !deleting_; });
+  const auto settled = [this, asked = deletions_asked_] { return deletions_settled_ >= asked; };
+  while (!deleted_.wait_for(lock, absl::ToChronoMilliseconds(Call::kTick), settled)) {
+    lock.unlock();  // The progress callback may drop a buffer.
+    ABSL_RETURN_IF_ERROR(call.Check());
+    lock.lock();
+  }
+  return absl::OkStatus();
+}
+
+void Leases::AwaitDeletions() {
+  Call endless(absl::InfiniteDuration());
+  AwaitDeletions(endless).IgnoreError();
 }
 
 absl::Status Leases::Delete(const std::string& handle, absl::Duration timeout) {
@@ -62,7 +73,7 @@ absl::Status Leases::Delete(const std::string& handle, absl::Duration timeout) {
 void Leases::DeleteSoon(std::string handle) {
   const std::lock_guard lock(mutex_);
   to_delete_.push_back(std::move(handle));
-  if (std::exchange(deleting_, true)) return;
+  if (deletions_asked_++ > deletions_settled_) return;
   Spawn([this] {
     std::unique_lock working(mutex_);
     while (!to_delete_.empty()) {
@@ -73,9 +84,9 @@ void Leases::DeleteSoon(std::string handle) {
         ++deletions_done_;
       }
       working.lock();
+      deletions_settled_ += handles.size();
+      deleted_.notify_all();
     }
-    deleting_ = false;
-    deleted_.notify_all();
   });
 }
 

@@ -28,7 +28,8 @@ class Leases {
   // Call it once a kRenewalTick.
   void RenewDue(const std::stop_token& stop);
 
-  // Waits for the deletions that are on their way.
+  // Waits for the deletions that are on their way now, and not for later ones.
+  absl::Status AwaitDeletions(Call& call);
   void AwaitDeletions();
   uint64_t deletions_done() const { return deletions_done_; }
 
@@ -50,7 +51,8 @@ class Leases {
   Entries entries_;
   std::condition_variable deleted_;
   std::vector<std::string> to_delete_;
-  bool deleting_ = false;
+  uint64_t deletions_asked_ = 0;
+  uint64_t deletions_settled_ = 0;  // Done or given up. A thread is at work while it is behind.
   std::atomic<uint64_t> deletions_done_ = 0;
 };
 
