@@ -23,3 +23,10 @@ list(FILTER sources INCLUDE REGEX "grpc")
 set_source_files_properties(${sources} wire.cc PROPERTIES UNITY_GROUP services)
 target_include_directories(gpuprim_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(gpuprim_proto PUBLIC gpuprim_types gRPC::grpc++ protobuf::libprotobuf)
+
+# Objects, not an archive: nothing refers to the description, which registers itself.
+gpuprim_generate_stubs(sources ${CMAKE_CURRENT_SOURCE_DIR} grpc/health/v1/health)
+list(GET sources 0 messages)
+add_library(gpuprim_health_description OBJECT ${messages})
+target_include_directories(gpuprim_health_description SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(gpuprim_health_description PUBLIC protobuf::libprotobuf)

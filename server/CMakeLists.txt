@@ -33,12 +33,12 @@ endif()
 configure_file(rpc/build_info.cc.in build_info.cc)
 
 add_library(gpuprim_rpc STATIC rpc/config.cc rpc/decode.cc rpc/encode.cc rpc/rpc_server.cc
-  rpc/services.cc rpc/sessions.cc rpc/stream_reactor.cc rpc/streams.cc
+  rpc/services.cc rpc/session_job.cc rpc/sessions.cc rpc/stream_reactor.cc rpc/streams.cc
   ${CMAKE_CURRENT_BINARY_DIR}/build_info.cc)
 target_link_libraries(gpuprim_rpc PUBLIC gpuprim_engine PRIVATE gpuprim_proto gRPC::grpc++_reflection)
 
 find_package(CLI11 CONFIG REQUIRED)
 add_executable(gpuprimd daemon/host.cc daemon/main.cc daemon/options.cc)
-target_link_libraries(gpuprimd PRIVATE gpuprim_rpc CLI11::CLI11 absl::log absl::log_initialize)
+target_link_libraries(gpuprimd PRIVATE gpuprim_rpc gpuprim_health_description CLI11::CLI11 absl::log absl::log_initialize)
 # Parsing runs once; optimising CLI11 would double this file's compile time.
 set_source_files_properties(daemon/options.cc PROPERTIES COMPILE_OPTIONS -O0)

@@ -5,6 +5,7 @@
 #include <grpcpp/client_context.h>
 #include <grpcpp/completion_queue.h>
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <cstdint>
@@ -41,6 +42,9 @@ class Call {
   // Reports progress if it is due, and fails once the call is cancelled or out of time. Whatever
   // waits must call this about once a kTick.
   absl::Status Check();
+  absl::Duration TimeToNextCheck() const {
+    return std::clamp(deadline_ - absl::Now(), absl::Milliseconds(1), kTick);
+  }
 
   // `limit` may shorten the deadline for this RPC.
   absl::Status Unary(const Channel& channel, const char* method,

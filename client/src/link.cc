@@ -7,6 +7,7 @@
 #include <climits>
 
 #include "absl/status/status_macros.h"
+#include "kernels/base/pages.h"
 #include "kernels/base/threads.h"
 #include "proto/wire.h"
 
@@ -27,6 +28,7 @@ Channel NewChannel(const std::string& address) {
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, wire::kKeepaliveMs);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, wire::kKeepaliveMs);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+
   return grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
 }
 
@@ -44,7 +46,11 @@ Link::Link(std::string address, Channel channel, v1::Config config, const Client
       max_connections_(std::clamp<size_t>(
           options.connections > 0 ? options.connections : std::clamp(CoreCount(), 4, 16), 1,
           std::max(config_.limits().max_stripes(), 1U))) {
-  if (!options.shared_memory) session_ = nullptr;
+  if (!options.shared_memory) {
+    session_ = nullptr;
+    sessions_left_ = 0;
+  }
+  KeepFreedHeap();
   if (max_connections_ == 1) stripes_ = {channel_};
 }
 
@@ -78,6 +84,33 @@ absl::StatusOr<std::shared_ptr<Session>> Link::SharedSession(Call& call) {
     if (!session_) session_ = std::move(opened);
   }
   return *session_;
+}
+
+absl::StatusOr<std::shared_ptr<Session>> Link::BorrowSession(Call& call) {
+  std::unique_lock lock(mutex_);
+  if (!idle_sessions_.empty()) {
+    std::shared_ptr<Session> session = std::move(idle_sessions_.back());
+    idle_sessions_.pop_back();
+    return session;
+  }
+  if (sessions_left_ <= 0) return nullptr;
+  --sessions_left_;
+  lock.unlock();
+  absl::StatusOr<std::shared_ptr<Session>> opened =
+      Session::Open(channel_, config_.instance(), call);
+  lock.lock();
+  if (!opened.ok()) ++sessions_left_;
+  if (opened.ok() && *opened == nullptr) sessions_left_ = 0;
+  return opened;
+}
+
+void Link::ReturnSession(std::shared_ptr<Session> session) {
+  const std::lock_guard lock(mutex_);
+  if (session->ended()) {
+    ++sessions_left_;
+  } else {
+    idle_sessions_.push_back(std::move(session));
+  }
 }
 
 std::vector<Channel> Link::Dial(const std::string& address, Call& call) const {

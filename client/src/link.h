@@ -34,6 +34,10 @@ class Link {
   // Null if there is no shared memory to be had.
   absl::StatusOr<std::shared_ptr<Session>> SharedSession(Call& call);
 
+  // A session for one job, which goes to ReturnSession after it. Null if gRPC must take the job.
+  absl::StatusOr<std::shared_ptr<Session>> BorrowSession(Call& call);
+  void ReturnSession(std::shared_ptr<Session> session);
+
  private:
   // Those of max_connections() new connections to `address` that reach this instance.
   std::vector<Channel> Dial(const std::string& address, Call& call) const;
@@ -48,6 +52,8 @@ class Link {
   std::vector<Channel> stripes_;
   size_t next_stripe_ = 0;
   std::optional<std::shared_ptr<Session>> session_;
+  std::vector<std::shared_ptr<Session>> idle_sessions_;
+  int sessions_left_ = 16;  // To open for jobs. Each has a thread in the daemon.
 };
 
 }  // namespace gpuprim::internal

@@ -18,13 +18,14 @@ namespace {
 
 // Up to here, arrays are fastest inside the request and the reply.
 constexpr uint64_t kMaxInlineBytes = 64 << 10;
-// Inputs up to this size are copied to shared memory whole. Larger ones go through a ring, so that
-// the server copies one block out while the client copies the next in.
-constexpr uint64_t kMaxStagedBytes = 32 << 20;
+// Inputs up to ClientMemory::kStagingBytes are copied to shared memory whole. Larger ones go
+// through a ring, so that the server copies one block out while the client copies the next in.
 constexpr uint64_t kRingBlockBytes = 4 << 20;
-// A stream pays for itself from this many bytes, and gRPC is fastest with messages of 1 MiB.
+// A stream pays for itself from this many bytes.
 constexpr uint64_t kMinStripeBytes = 512 << 10;
-constexpr uint64_t kWireBlockBytes = 1 << 20;
+// Larger messages cost less for each byte, but a stream needs a few to overlap their stages.
+constexpr uint64_t kMaxWireBlockBytes = 2 << 20;
+constexpr uint64_t kBlocksPerStream = 4;
 
 void CopyInParallel(std::byte* to, const std::byte* from, uint64_t size) {
   constexpr uint64_t kPart = 512 << 10;
@@ -59,7 +60,11 @@ class Attempt {
       ABSL_ASSIGN_OR_RETURN(arrays_[i], client_.memory().Private(OutputBytes(i)));
     }
     call_.SetTotal(WireInputBytes() + WireOutputBytes());
-    absl::StatusOr<v1::JobResponse> reply = GoesUnary() ? CallUnary() : CallStreams();
+    if (FitsPacket()) {
+      ABSL_ASSIGN_OR_RETURN(job_session_, link_->BorrowSession(call_));
+    }
+    absl::StatusOr<v1::JobResponse> reply =
+        job_session_ || GoesUnary() ? CallUnary() : CallStreams();
     if (reply.ok()) return Collect(*reply);
     for (const Bytes& array : arrays_) Session::Retire(array.get());
     return reply.status();
@@ -69,7 +74,8 @@ class Attempt {
   bool LinkIsStale(const absl::Status& status) const {
     const std::string why = ReasonOf(status);
     return why == reason::kWrongInstance || why == reason::kUnknownRegion ||
-           (session_ != nullptr && session_->ended());
+           (session_ != nullptr && session_->ended()) ||
+           (job_session_ != nullptr && absl::IsUnavailable(status));
   }
 
  private:
@@ -116,7 +122,8 @@ class Attempt {
     });
     if (wire_inputs_.empty()) return absl::OkStatus();
 
-    const bool ring = call_.options().block_length != 0 || WireInputBytes() > kMaxStagedBytes;
+    const bool ring =
+        call_.options().block_length != 0 || WireInputBytes() > ClientMemory::kStagingBytes;
     const uint64_t ring_streams = std::min<uint64_t>(link_->max_connections(), 16);
     const uint64_t slot_bytes = BlockLength(kRingBlockBytes) * Widest();
     ABSL_ASSIGN_OR_RETURN(
@@ -139,6 +146,14 @@ class Attempt {
     return absl::OkStatus();
   }
 
+  bool FitsPacket() {
+    return !plain_ && transfer_.ring == nullptr &&
+           (!forced_ || forced_ == Transport::kSharedMemory) &&
+           std::max(WireInputBytes(), WireOutputBytes()) <= PacketSocket::kMaxArrayBytes &&
+           request_.header().ByteSizeLong() <
+               PacketSocket::kMaxPacketBytes - PacketSocket::kMaxArrayBytes - 64;
+  }
+
   bool GoesUnary() const {
     if (request_.unary_method() == nullptr || transfer_.ring != nullptr) return false;
     if (forced_ == Transport::kStream || forced_ == Transport::kStriped) return false;
@@ -152,8 +167,15 @@ class Attempt {
       request_.input(i).set_data(loans_.Lend(View(i).data, View(i).size_bytes()));
     }
     v1::JobResponse reply;
-    ABSL_RETURN_IF_ERROR(
-        call_.Unary(client_.channel(), request_.unary_method(), request_.unary_message(), &reply));
+    if (job_session_ == nullptr) {
+      ABSL_RETURN_IF_ERROR(call_.Unary(client_.channel(), request_.unary_method(),
+                                       request_.unary_message(), &reply));
+    } else {
+      absl::StatusOr<v1::JobResponse> answer =
+          job_session_->RunJob(request_.session_request(), call_);
+      link_->ReturnSession(job_session_);
+      ABSL_ASSIGN_OR_RETURN(reply, std::move(answer));
+    }
     for (size_t i : wire_outputs_) {
       const int index = static_cast<int>(i);
       if (index >= reply.outputs_size() || reply.outputs(index).data().size() != OutputBytes(i)) {
@@ -188,11 +210,13 @@ class Attempt {
 
     v1::StreamHeader& header = transfer_.header = request_.header();
     header.set_interleave(job_.kind == Job::Kind::kScan);
-    const uint64_t even_share = std::bit_floor(length_ * Widest() / transfer_.channels.size());
+    const uint64_t even_share =
+        std::bit_floor(length_ * Widest() / transfer_.channels.size() / kBlocksPerStream);
+
     header.set_block_length(
         BlockLength(transfer_.ring != nullptr || bytes == 0
                         ? kRingBlockBytes
-                        : std::clamp(even_share, kMinStripeBytes, kWireBlockBytes)));
+                        : std::clamp(even_share, kMinStripeBytes, kMaxWireBlockBytes)));
     return RunStreams(transfer_, call_);
   }
 
@@ -207,7 +231,8 @@ class Attempt {
                               .transport = static_cast<Transport>(reply.info().transport()),
                               .queue_seconds = reply.info().queue_seconds(),
                               .copy_seconds = reply.info().copy_seconds(),
-                              .compute_seconds = reply.info().compute_seconds()}};
+                              .compute_seconds = reply.info().compute_seconds()},
+                     .bypassed_grpc = job_session_ != nullptr};
     if (const std::optional<DType> type = wire::Decode(reply.value().type())) {
       if (const std::optional<Scalar> value = wire::Decode(reply.value()))
         result.value = value->To(*type);
@@ -284,6 +309,7 @@ class Attempt {
   std::vector<size_t> wire_outputs_;
   std::vector<Bytes> arrays_;  // For each output that comes back.
   std::shared_ptr<Session> session_;
+  std::shared_ptr<Session> job_session_;  // Carries the job in place of gRPC.
   Bytes staging_;
   StreamTransfer transfer_;
 };

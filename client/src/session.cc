@@ -9,6 +9,7 @@
 #include "absl/status/status_macros.h"
 #include "gpuprim/v1/shared_memory.pb.h"
 #include "kernels/base/pages.h"
+#include "kernels/base/reason.h"
 
 namespace gpuprim::internal {
 
@@ -112,7 +113,7 @@ absl::StatusOr<std::unique_ptr<Block>> Session::CreateRegion(uint64_t size, Call
     ABSL_RETURN_IF_ERROR(take_answer());
     Release(reply.region());
   }
-  v1::RegionRequest request;
+  v1::SessionRequest request;
   request.set_create(size);
   if (const absl::Status sent = socket_.Send(request.SerializeAsString()); !sent.ok()) {
     ended_ = true;
@@ -130,6 +131,20 @@ absl::StatusOr<std::unique_ptr<Block>> Session::CreateRegion(uint64_t size, Call
   }
   return std::make_unique<Region>(shared_from_this(), reply.region(), std::move(memfd),
                                   *std::move(pages));
+}
+
+absl::StatusOr<v1::JobResponse> Session::RunJob(const v1::SessionRequest& request, Call& call) {
+  const absl::Status sent = socket_.Send(request.SerializeAsString());
+  const absl::StatusOr<std::string> packet = sent.ok() ? Receive(call) : sent;
+  v1::JobOutcome outcome;
+  if (!packet.ok() || !outcome.ParseFromString(*packet)) {
+    ended_ = true;
+    socket_.Shutdown();
+    return packet.ok() ? absl::InternalError("bad packet") : packet.status();
+  }
+  if (outcome.code() == 0) return std::move(*outcome.mutable_response());
+  return WithReason(outcome.reason(),
+                    {static_cast<absl::StatusCode>(outcome.code()), outcome.message()});
 }
 
 bool Session::Locate(const std::byte* data, uint64_t size, v1::SharedRange* range) const {
@@ -156,7 +171,7 @@ void Session::Retire(const std::byte* data) {
 absl::StatusOr<std::string> Session::Receive(Call& call, Descriptor* attached) {
   while (true) {
     ABSL_RETURN_IF_ERROR(call.Check());
-    absl::StatusOr<std::string> packet = socket_.Receive(Call::kTick, attached);
+    absl::StatusOr<std::string> packet = socket_.Receive(call.TimeToNextCheck(), attached);
     if (absl::IsDeadlineExceeded(packet.status())) continue;
     if (!packet.ok()) ended_ = true;
     return packet;
@@ -164,7 +179,7 @@ absl::StatusOr<std::string> Session::Receive(Call& call, Descriptor* attached) {
 }
 
 void Session::Release(const std::string& region) {
-  v1::RegionRequest request;
+  v1::SessionRequest request;
   request.set_release(region);
   socket_.Send(request.SerializeAsString()).IgnoreError();  // Closing the session releases it too.
 }

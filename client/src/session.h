@@ -10,7 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "client/src/call.h"
-#include "gpuprim/v1/array.pb.h"
+#include "gpuprim/v1/shared_memory.pb.h"
 #include "kernels/base/block_pool.h"
 #include "kernels/base/packet_socket.h"
 
@@ -31,6 +31,10 @@ class Session : public std::enable_shared_from_this<Session> {
 
   // Keeps the region at `data` from being reused, since a job that was given up may yet write it.
   static void Retire(const std::byte* data);
+
+  // Runs a unary job. A session that is used for this serves one thread at a time, has no regions,
+  // and ends if the call gives up.
+  absl::StatusOr<v1::JobResponse> RunJob(const v1::SessionRequest& request, Call& call);
 
   bool ended() const { return ended_; }
 

@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <cstddef>
 #include <cstring>
+#include <memory>
 
 #include "absl/strings/str_cat.h"
 
@@ -89,19 +90,22 @@ absl::StatusOr<std::string> PacketSocket::Receive(absl::Duration timeout,
   if (TEMP_FAILURE_RETRY(poll(&readable, 1, milliseconds)) == 0) {
     return absl::DeadlineExceededError("no packet came in time");
   }
-  char packet[1024];
-  Message message(packet, sizeof packet, attached != nullptr);
+  const auto packet = std::make_unique_for_overwrite<char[]>(kMaxPacketBytes);
+  Message message(packet.get(), kMaxPacketBytes, attached != nullptr);
   const ssize_t size = recvmsg(fd_.get(), &message.header, MSG_CMSG_CLOEXEC | MSG_DONTWAIT);
-  if (size <= 0) return absl::UnavailableError("the shared-memory session has ended");
+  if (size <= 0 || (message.header.msg_flags & MSG_TRUNC) != 0) {
+    return absl::UnavailableError("the session with the daemon has ended");
+  }
   const cmsghdr* control = CMSG_FIRSTHDR(&message.header);
   if (attached != nullptr && control != nullptr && control->cmsg_type == SCM_RIGHTS) {
     int fd = -1;
     std::memcpy(&fd, CMSG_DATA(control), sizeof fd);
     *attached = Descriptor(fd);
   }
-  return std::string(packet, size);
+  return std::string(packet.get(), size);
 }
 
 void PacketSocket::Shutdown() const { shutdown(fd_.get(), SHUT_RDWR); }
+void PacketSocket::StopReceiving() const { shutdown(fd_.get(), SHUT_RD); }
 
 }  // namespace gpuprim

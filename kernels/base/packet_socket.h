@@ -1,6 +1,7 @@
 // The Unix socket over which a daemon hands shared memory to a client on its host.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -31,6 +32,10 @@ class Descriptor {
 // A SOCK_SEQPACKET socket in the abstract namespace, named after a server instance.
 class PacketSocket {
  public:
+  // What a packet may hold of arrays, and in all. Linux's default send buffer takes that much.
+  static constexpr uint64_t kMaxArrayBytes = 64 << 10;
+  static constexpr uint64_t kMaxPacketBytes = kMaxArrayBytes + (32 << 10);
+
   static absl::StatusOr<PacketSocket> Listen(std::string_view instance);
   static absl::StatusOr<PacketSocket> Connect(std::string_view instance);
 
@@ -45,6 +50,8 @@ class PacketSocket {
 
   // Ends the connection, and wakes any thread that waits on it.
   void Shutdown() const;
+  // The same, except that what has arrived can be read and answered.
+  void StopReceiving() const;
 
  private:
   explicit PacketSocket(int fd) : fd_(fd) {}

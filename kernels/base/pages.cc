@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
+#include <cstdlib>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
@@ -43,6 +44,7 @@ class Pages final : public Block {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Block>> MapPages(uint64_t size) {
+  if (size > UINT64_MAX - kHugePage) return OutOfMemory(size);
   void* mapping =
       mmap(nullptr, size + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapping == MAP_FAILED) return OutOfMemory(size);
@@ -60,6 +62,13 @@ absl::StatusOr<std::shared_ptr<std::byte>> AllocateBytes(BlockPool& pool, uint64
   }
   ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<Block> block, pool.Acquire(size, MapPages));
   return std::shared_ptr<std::byte>(block, block->data());
+}
+
+// glibc keeps twice the largest mapped block that has been freed. Unlike mallopt, that is something
+// any program may cause, and it leaves alone one that has tuned malloc itself.
+void KeepFreedHeap() {
+  void* volatile block = std::malloc(16 << 20);
+  std::free(block);
 }
 
 absl::StatusOr<std::unique_ptr<Block>> MapSharedPages(int fd, uint64_t size, bool fresh) {

@@ -1,8 +1,10 @@
 #include "server/engine/engine.h"
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <chrono>
+#include <thread>
 
 #include "absl/status/status_macros.h"
 #include "kernels/base/bytes.h"
@@ -42,6 +44,8 @@ class Engine::Task {
   Done done;
   std::stop_source stop;
   const Clock::time_point submitted = Clock::now();
+  std::atomic<std::thread::id> volunteer;  // A caller that may block, while it is in Submit.
+  std::unique_ptr<Admission::Reservation> granted_at_once;
 };
 
 Engine::Engine(Backend backend, const EngineOptions& options)
@@ -63,7 +67,7 @@ Engine::Engine(Backend backend, const EngineOptions& options)
   max_stripes_ = static_cast<uint32_t>(std::clamp<uint64_t>(room / max_block_bytes_, 1, 32));
 }
 
-std::shared_ptr<Engine::Task> Engine::Submit(Job job, Done done) {
+std::shared_ptr<Engine::Task> Engine::Submit(Job job, Done done, Caller caller) {
   absl::StatusOr<std::unique_ptr<Plan>> plan =
       Plan::Create(std::move(job), max_block_bytes_, buffers_, regions_);
   if (!plan.ok()) {
@@ -88,16 +92,20 @@ std::shared_ptr<Engine::Task> Engine::Submit(Job job, Done done) {
   }
   uint64_t payload_bytes = 0;
   for (const Operand& input : planned.inputs) payload_bytes += input.bytes.size();
+  if (caller == Caller::kMayBlock) task->volunteer = std::this_thread::get_id();
   admission_.Request(task.get(), task->layout.needs, payload_bytes,
                      [this, task](absl::StatusOr<std::unique_ptr<Admission::Reservation>> granted) {
                        if (!granted.ok()) return task->Finish(granted.status());
+                       if (task->volunteer == std::this_thread::get_id()) {
+                         task->granted_at_once = *std::move(granted);
+                         return;
+                       }
                        Spawn([this, task, reservation = *std::move(granted)]() mutable {
-                         absl::StatusOr<JobResult> result = Run(*task, *reservation);
-                         task->plan.reset();
-                         reservation.reset();
-                         task->Finish(std::move(result));
+                         RunAndFinish(*task, std::move(reservation));
                        });
                      });
+  task->volunteer = std::thread::id();
+  if (task->granted_at_once) RunAndFinish(*task, std::move(task->granted_at_once));
   return task;
 }
 
@@ -125,6 +133,13 @@ absl::Status Engine::Place(Task& task) {
     }
   }
   return fits;
+}
+
+void Engine::RunAndFinish(Task& task, std::unique_ptr<Admission::Reservation> reservation) {
+  absl::StatusOr<JobResult> result = Run(task, *reservation);
+  task.plan.reset();
+  reservation.reset();
+  task.Finish(std::move(result));
 }
 
 absl::StatusOr<JobResult> Engine::Run(Task& task, Admission::Reservation& reservation) {

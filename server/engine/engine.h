@@ -36,7 +36,9 @@ class Engine {
 
   // Calls `done` once, perhaps before it returns, when the job has let go of all that it used.
   // Gives null if it has already.
-  std::shared_ptr<Task> Submit(Job job, Done done);
+  // A caller that may block runs the job itself, unless it has to wait.
+  enum class Caller { kMustNotBlock, kMayBlock };
+  std::shared_ptr<Task> Submit(Job job, Done done, Caller caller = Caller::kMustNotBlock);
 
   // Makes the job end soon, unless it has.
   void Cancel(const std::shared_ptr<Task>& task);
@@ -57,6 +59,7 @@ class Engine {
 
  private:
   absl::Status Place(Task& task);
+  void RunAndFinish(Task& task, std::unique_ptr<Admission::Reservation> reservation);
   absl::StatusOr<JobResult> Run(Task& task, Admission::Reservation& reservation);
 
   const std::string instance_;

@@ -45,9 +45,7 @@ class Execution {
       ABSL_ASSIGN_OR_RETURN(output.memory, device_.Allocate(plan_.length * SizeOf(output.type)));
       output.data = output.memory.get();
     }
-    if (!layout_.blockwise) {
-      ABSL_ASSIGN_OR_RETURN(whole_, Allocate(plan_.length));
-    }
+    ABSL_RETURN_IF_ERROR(AllocateWorkspace());
     for (Operand& output : plan_.outputs) {
       if (output.claim) output.claim->SetWritten(false);
     }
@@ -59,23 +57,12 @@ class Execution {
   }
 
  private:
-  // Device memory for batches of up to some length. Arrays that lie on the device need none.
-  struct Workspace {
-    absl::InlinedVector<Memory, 2> inputs;
-    absl::InlinedVector<Memory, 2> outputs;
-    Memory scratch;
-  };
-
   // A block goes in, is computed, and comes out, while the other workers' blocks do the same.
   absl::Status RunBlocks(size_t worker) {
     std::optional<BlockReader> reader = Reader(worker);
     if (!streams_in()) ABSL_RETURN_IF_ERROR(ReadToEnd(reader, worker, {}));
-    std::optional<Workspace> workspace;
     for (uint64_t block = worker; block < BlockCount(); block += layout_.workers) {
-      if (!workspace) {
-        ABSL_ASSIGN_OR_RETURN(workspace, Allocate(std::min(layout_.block_length, plan_.length)));
-      }
-      const Batch batch = BatchOf(*workspace, First(block), Length(block));
+      const Batch batch = BatchOf(worker, First(block), Length(block));
       if (streams_in()) {
         ABSL_ASSIGN_OR_RETURN(const auto arrived, reader->Next(stop_));
         ABSL_RETURN_IF_ERROR(Receive(arrived.value(), worker, batch));
@@ -89,7 +76,7 @@ class Execution {
 
   // All workers bring their blocks, the last to finish computes, and all take their blocks away.
   absl::Status RunWhole(size_t worker) {
-    const Batch batch = BatchOf(whole_, 0, plan_.length);
+    const Batch batch = BatchOf(0, 0, plan_.length);
     const auto for_each_block = [&](auto step) -> absl::Status {
       for (uint64_t block = worker; block < BlockCount(); block += layout_.workers) {
         ABSL_RETURN_IF_ERROR(step(block));
@@ -185,35 +172,38 @@ class Execution {
     return Timed(copy_seconds_, [&] { return device_.Copy(to, from, size); });
   }
 
-  absl::StatusOr<Workspace> Allocate(uint64_t length) {
+  // Room for the batches that run at once, side by side. Arrays that lie on the device need none.
+  absl::Status AllocateWorkspace() {
+    const uint64_t batches = layout_.blockwise ? layout_.workers : 1;
     const auto allocate = [&](const Operand& operand, bool needed) -> absl::StatusOr<Memory> {
       if (!needed || OnDevice(operand)) return Memory();
-      return device_.Allocate(length * SizeOf(operand.type));
+      return device_.Allocate(batches * BatchLength() * SizeOf(operand.type));
     };
-    Workspace workspace;
     for (const Operand& input : plan_.inputs) {
-      ABSL_ASSIGN_OR_RETURN(workspace.inputs.emplace_back(),
+      ABSL_ASSIGN_OR_RETURN(inputs_.emplace_back(),
                             allocate(input, !copies() || !OnDevice(plan_.outputs[0])));
     }
     for (const Operand& output : plan_.outputs) {
-      ABSL_ASSIGN_OR_RETURN(workspace.outputs.emplace_back(), allocate(output, !copies()));
+      ABSL_ASSIGN_OR_RETURN(outputs_.emplace_back(), allocate(output, !copies()));
     }
     if (layout_.scratch_bytes > 0) {
-      ABSL_ASSIGN_OR_RETURN(workspace.scratch, device_.Allocate(layout_.scratch_bytes));
+      ABSL_ASSIGN_OR_RETURN(scratch_, device_.Allocate(batches * layout_.scratch_bytes));
     }
-    return workspace;
+    return absl::OkStatus();
   }
 
-  Batch BatchOf(const Workspace& workspace, uint64_t first, uint64_t length) const {
-    Batch batch = {.first = first, .length = length, .scratch = workspace.scratch.get()};
-    const auto locate = [&](const Operand& operand, const Memory& memory) {
-      return OnDevice(operand) ? operand.data + first * SizeOf(operand.type) : memory.get();
+  Batch BatchOf(size_t slot, uint64_t first, uint64_t length) const {
+    Batch batch = {
+        .first = first, .length = length, .scratch = scratch_.get() + slot * layout_.scratch_bytes};
+    const auto locate = [&](const Operand& operand, const Memory& memory) -> std::byte* {
+      if (OnDevice(operand)) return operand.data + first * SizeOf(operand.type);
+      return memory ? memory.get() + slot * BatchLength() * SizeOf(operand.type) : nullptr;
     };
     for (size_t i = 0; i < plan_.inputs.size(); ++i) {
-      batch.inputs.push_back(locate(plan_.inputs[i], workspace.inputs[i]));
+      batch.inputs.push_back(locate(plan_.inputs[i], inputs_[i]));
     }
     for (size_t i = 0; i < plan_.outputs.size(); ++i) {
-      batch.outputs.push_back(locate(plan_.outputs[i], workspace.outputs[i]));
+      batch.outputs.push_back(locate(plan_.outputs[i], outputs_[i]));
     }
     // A copy's input goes straight to where its output is, or the other way round.
     if (copies() && batch.inputs[0] == nullptr) batch.inputs = batch.outputs;
@@ -274,6 +264,7 @@ class Execution {
   bool OnDevice(const Operand& operand) const { return operand.IsOn(layout_.needs.device); }
   bool copies() const { return std::holds_alternative<CopyRequest>(plan_.job.request); }
   bool streams_in() const { return plan_.inputs[0].place == Place::kStream; }
+  uint64_t BatchLength() const { return layout_.blockwise ? Length(0) : plan_.length; }
   uint64_t BlockCount() const {
     return (plan_.length + layout_.block_length - 1) / layout_.block_length;
   }
@@ -289,7 +280,9 @@ class Execution {
   std::stop_source stop_source_;
   const std::stop_token stop_;
 
-  Workspace whole_;
+  absl::InlinedVector<Memory, 2> inputs_;
+  absl::InlinedVector<Memory, 2> outputs_;
+  Memory scratch_;
   std::atomic<size_t> arrivals_ = 0;
   std::latch gathered_;
   std::vector<std::vector<absl::Cord>> replies_;  // By output and block.

@@ -68,18 +68,13 @@ class Resolver {
     if (auto* range = std::get_if<BufferRange>(&output.place)) {
       ABSL_ASSIGN_OR_RETURN(const BufferInfo buffer, Find(*range));
       ABSL_RETURN_IF_ERROR(check_room(*range->size));
+      ABSL_RETURN_IF_ERROR(CheckApart(range->handle, range->offset, size));
       return Use(*range, buffer, size, Access::kWrite, operand);
     }
     if (const auto* shared = std::get_if<SharedRange>(&output.place)) {
       ABSL_RETURN_IF_ERROR(check_room(shared->size));
-      ABSL_RETURN_IF_ERROR(Use(*shared, size, operand));
-      const auto overlaps = [&](std::span<std::byte> other) {
-        return std::max(other.data(), operand.data) <
-               std::min(other.data() + other.size(), operand.data + size);
-      };
-      if (std::none_of(shared_.begin(), shared_.end() - 1, overlaps)) return absl::OkStatus();
-      return absl::InvalidArgumentError(
-          absl::StrCat("offset ", shared->offset, " overlaps another of the job's arrays"));
+      ABSL_RETURN_IF_ERROR(CheckApart(shared->region, shared->offset, size));
+      return Use(*shared, size, operand);
     }
     operand.place = std::holds_alternative<InMessage>(output.place)  ? Place::kMessage
                     : std::holds_alternative<Streamed>(output.place) ? Place::kStream
@@ -88,6 +83,24 @@ class Resolver {
   }
 
  private:
+  // A range of the buffer or region of that name.
+  struct Used {
+    std::string_view name;
+    uint64_t offset;
+    uint64_t size;
+  };
+
+  absl::Status CheckApart(std::string_view name, uint64_t offset, uint64_t size) const {
+    for (const Used& other : used_) {
+      if (other.name == name &&
+          std::max(offset, other.offset) < std::min(offset + size, other.offset + other.size)) {
+        return absl::InvalidArgumentError(
+            absl::StrCat("offset ", offset, " overlaps another of the job's arrays"));
+      }
+    }
+    return absl::OkStatus();
+  }
+
   // Also sets the range's size.
   absl::StatusOr<BufferInfo> Find(BufferRange& range) {
     ABSL_ASSIGN_OR_RETURN(BufferInfo buffer, buffers_.Renew(range.handle));
@@ -103,6 +116,7 @@ class Resolver {
     operand.place = Place::kBuffer;
     operand.data = operand.claim->data();
     operand.device = buffer.device;
+    used_.push_back({range.handle, range.offset, size});
     return absl::OkStatus();
   }
 
@@ -110,13 +124,13 @@ class Resolver {
     ABSL_ASSIGN_OR_RETURN(operand.memory, regions_.Find(range.region, range.offset, range.size));
     operand.place = Place::kShared;
     operand.data = operand.memory.get();
-    shared_.emplace_back(operand.data, size);
+    used_.push_back({range.region, range.offset, size});
     return absl::OkStatus();
   }
 
   BufferStore& buffers_;
   RegionStore& regions_;
-  std::vector<std::span<std::byte>> shared_;  // The ranges used so far.
+  std::vector<Used> used_;
 };
 
 uint64_t ReplyBytes(const Plan& plan) {
@@ -195,12 +209,13 @@ Layout Plan::LayOut(Device& device, size_t device_index, int thrift) const {
   layout.blockwise =
       operation->divisible() && any_moves && (job.interleave || !streams_in || !streams_out);
 
-  // gRPC is fastest with messages of 1 MiB. Direct copies want blocks large enough to hide each
-  // one's start, and enough of them to overlap.
-  const bool on_wire = Uses(Place::kMessage) || Uses(Place::kStream);
+  // Direct copies want blocks large enough to hide each one's start, and more of them where copies
+  // in and out can overlap.
+  const uint64_t blocks = layout.blockwise && !outputs.empty() ? 8 : 2;
   const uint64_t block_bytes =
-      on_wire ? 1 << 20
-              : std::clamp<uint64_t>(std::bit_floor(length * widest / 16), 2 << 20, 8 << 20);
+      Uses(Place::kMessage) || Uses(Place::kStream)
+          ? 1 << 20
+          : std::clamp<uint64_t>(std::bit_floor(length * widest / blocks), 2 << 20, 8 << 20);
   layout.block_length = job.block_length != 0 ? job.block_length : (block_bytes >> thrift) / widest;
   const uint64_t block_length = std::min(layout.block_length, length);
   if (!job.lanes.empty()) {
@@ -211,7 +226,10 @@ Layout Plan::LayOut(Device& device, size_t device_index, int thrift) const {
   }
 
   const uint64_t batch_length = layout.blockwise ? block_length : length;
-  if (length > 0) layout.scratch_bytes = operation->ScratchBytes(device.kernels(), batch_length);
+  if (length > 0) {
+    layout.scratch_bytes =
+        (operation->ScratchBytes(device.kernels(), batch_length) + 255) / 256 * 256;
+  }
   uint64_t batch_bytes = layout.scratch_bytes;
   uint64_t worker_bytes = 0;
   Needs& needs = layout.needs = {device_index, 0, layout.reply_bytes, layout.workers};

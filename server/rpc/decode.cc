@@ -109,13 +109,16 @@ class Decoder {
 
   absl::Status Read(const v1::CopyRequest& request) {
     job_.request = CopyRequest();
+    job_.reply_limit = ReplyLimit(0);
     ABSL_RETURN_IF_ERROR(AddInput(request.input(), "input"));
     return AddOutput(request.destination(), "destination");
   }
 
   absl::Status Read(const v1::StreamHeader& header) {
-    job_.interleave = header.interleave();
-    job_.block_length = header.block_length();
+    if (streaming_) {
+      job_.interleave = header.interleave();
+      job_.block_length = header.block_length();
+    }
     if (header.has_reduce()) return Read(header.reduce());
     if (header.has_scan()) return Read(header.scan());
     if (header.has_sort()) return Read(header.sort());
@@ -215,6 +218,10 @@ absl::StatusOr<DecodedJob> Decode(const v1::SortRequest& request) {
 
 absl::StatusOr<DecodedJob> Decode(const v1::StreamHeader& header) {
   return Decoder(true).Decode(header);
+}
+
+absl::StatusOr<DecodedJob> DecodeUnary(const v1::StreamHeader& header) {
+  return Decoder(false).Decode(header);
 }
 
 absl::StatusOr<DecodedJob> Decode(const v1::CreateBufferRequest& request) {

@@ -18,6 +18,9 @@ absl::StatusOr<DecodedJob> Decode(const v1::ScanRequest& request);
 absl::StatusOr<DecodedJob> Decode(const v1::SortRequest& request);
 absl::StatusOr<DecodedJob> Decode(const v1::StreamHeader& header);  // Leaves the lanes empty.
 
+// The header's job, as if it had come in a unary call.
+absl::StatusOr<DecodedJob> DecodeUnary(const v1::StreamHeader& header);
+
 // Each of these is a copy.
 absl::StatusOr<DecodedJob> Decode(const v1::CreateBufferRequest& request);
 absl::StatusOr<DecodedJob> Decode(const v1::WriteBufferRequest& request);

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "google/protobuf/text_format.h"
+#include "kernels/base/pages.h"
 #include "kernels/base/threads.h"
 #include "proto/wire.h"
 #include "server/rpc/config.h"
@@ -17,6 +18,8 @@ namespace gpuprim::server {
 namespace {
 
 void Configure(grpc::ServerBuilder& builder, const Engine& engine) {
+  KeepFreedHeap();
+
   builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
   // gRPC puts no limit on what a message may inflate to.
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
@@ -80,6 +83,7 @@ class GrpcServer final : public RpcServer {
   void Drain(absl::Duration grace) override {
     server_->GetHealthCheckService()->Shutdown();
     server_->Shutdown(absl::ToChronoTime(absl::Now() + grace));
+    sessions_->Drain();  // Last, since streams may be using the sessions' regions.
   }
 
  private:
@@ -95,8 +99,7 @@ class GrpcServer final : public RpcServer {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(Engine& engine, RpcOptions options) {
-  ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Sessions> sessions,
-                        Sessions::Create(engine.instance(), engine.regions()));
+  ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Sessions> sessions, Sessions::Create(engine));
   auto server = std::make_unique<GrpcServer>(engine, std::move(options), std::move(sessions));
   ABSL_RETURN_IF_ERROR(server->Listen(engine));
   return server;

@@ -1,6 +1,8 @@
 // The handlers: each decodes, delegates and encodes.
 #include "server/rpc/services.h"
 
+#include <atomic>
+
 #include "gpuprim/v1/buffers.grpc.pb.h"
 #include "gpuprim/v1/compute.grpc.pb.h"
 #include "gpuprim/v1/info.grpc.pb.h"
@@ -30,20 +32,27 @@ class JobReactor final : public Reactor {
   static Reactor* Run(Engine& engine, Context* context, absl::StatusOr<DecodedJob> decoded,
                       Fill fill) {
     if (!decoded.ok()) return Answer(context, decoded.status());
-    return new JobReactor(engine, context, std::move(decoded->job), std::move(fill));
+    std::unique_ptr<JobReactor> reactor(new JobReactor(engine));
+    reactor->task_ = engine.Submit(std::move(decoded->job),
+                                   [self = reactor.get(), context, fill = std::move(fill)](
+                                       absl::StatusOr<JobResult> result) mutable {
+                                     if (result.ok()) {
+                                       std::move(fill)(*result);
+                                       self->reply_memory_ = std::move(result->reply_memory);
+                                     }
+                                     self->status_ = result.status();
+                                     if (self->one_is_done_.exchange(true))
+                                       self->Finish(Encode(self->status_, context));
+                                   });
+    if (!reactor->one_is_done_.exchange(true)) return reactor.release();
+    // The job is done already. gRPC's own reactor ends a call with one hand-over fewer.
+    if (reactor->reply_memory_ == nullptr) return Answer(context, reactor->status_);
+    reactor->Finish(Encode(reactor->status_, context));
+    return reactor.release();
   }
 
  private:
-  JobReactor(Engine& engine, Context* context, Job job, Fill fill) : engine_(engine) {
-    task_ = engine.Submit(std::move(job), [this, context, fill = std::move(fill)](
-                                              absl::StatusOr<JobResult> result) mutable {
-      if (result.ok()) {
-        std::move(fill)(*result);
-        reply_memory_ = std::move(result->reply_memory);
-      }
-      Finish(Encode(result.status(), context));
-    });
-  }
+  explicit JobReactor(Engine& engine) : engine_(engine) {}
 
   void OnCancel() override { engine_.Cancel(task_); }
   void OnDone() override { delete this; }
@@ -51,6 +60,8 @@ class JobReactor final : public Reactor {
   Engine& engine_;
   std::shared_ptr<Engine::Task> task_;
   std::shared_ptr<void> reply_memory_;
+  absl::Status status_;
+  std::atomic<bool> one_is_done_ = false;  // Of the job and its handler. The other ends the call.
 };
 
 class ComputeService final : public v1::Compute::CallbackService {

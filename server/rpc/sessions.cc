@@ -4,6 +4,7 @@
 #include "absl/status/status_macros.h"
 #include "kernels/base/bytes.h"
 #include "kernels/base/threads.h"
+#include "server/rpc/session_job.h"
 
 namespace gpuprim::server {
 namespace {
@@ -14,29 +15,32 @@ constexpr auto kTicketLife = 10s;
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Sessions>> Sessions::Create(std::string instance,
-                                                           RegionStore& regions) {
-  ABSL_ASSIGN_OR_RETURN(PacketSocket listener, PacketSocket::Listen(instance));
-  return std::unique_ptr<Sessions>(new Sessions(std::move(instance), regions, std::move(listener)));
+absl::StatusOr<std::unique_ptr<Sessions>> Sessions::Create(Engine& engine) {
+  ABSL_ASSIGN_OR_RETURN(PacketSocket listener, PacketSocket::Listen(engine.instance()));
+  return std::unique_ptr<Sessions>(new Sessions(engine, std::move(listener)));
 }
 
-Sessions::Sessions(std::string instance, RegionStore& regions, PacketSocket listener)
-    : instance_(std::move(instance)),
-      regions_(regions),
+Sessions::Sessions(Engine& engine, PacketSocket listener)
+    : engine_(engine),
       listener_(std::move(listener)),
       acceptor_([this](const std::stop_token& stop) { AcceptAll(stop); }) {}
 
 Sessions::~Sessions() {
-  acceptor_.request_stop();
-  listener_.Shutdown();
-  acceptor_.join();
+  Drain();
   std::unique_lock lock(mutex_);
-  for (const PacketSocket& socket : sockets_) socket.Shutdown();
   ended_.wait(lock, [this] { return sockets_.empty(); });
 }
 
+void Sessions::Drain() {
+  if (!acceptor_.request_stop()) return;
+  listener_.Shutdown();
+  acceptor_.join();
+  const std::lock_guard lock(mutex_);
+  for (const PacketSocket& socket : sockets_) socket.StopReceiving();
+}
+
 absl::Status Sessions::Open(v1::OpenSessionResponse* reply) {
-  reply->set_instance(instance_);
+  reply->set_instance(engine_.instance());
   reply->set_ticket(RandomHex(16));
   reply->set_server_secret(RandomHex(16));
   reply->set_client_secret(RandomHex(16));
@@ -85,13 +89,17 @@ void Sessions::Serve(const PacketSocket& socket) {
   absl::flat_hash_set<std::string> owned;
   while (true) {
     const absl::StatusOr<std::string> packet = socket.Receive(absl::InfiniteDuration());
-    v1::RegionRequest request;
+    v1::SessionRequest request;
     if (!packet.ok() || !request.ParseFromString(*packet)) break;
+    if (request.has_job()) {
+      if (RunSessionJob(engine_, socket, request.job()).ok()) continue;
+      break;
+    }
     if (request.has_release()) {
-      if (owned.erase(request.release()) > 0) regions_.Release(request.release());
+      if (owned.erase(request.release()) > 0) engine_.regions().Release(request.release());
       continue;
     }
-    const absl::StatusOr<RegionStore::Created> created = regions_.Create(request.create());
+    const absl::StatusOr<RegionStore::Created> created = engine_.regions().Create(request.create());
     v1::RegionResponse reply;
     if (created.ok()) {
       owned.insert(created->name);
@@ -102,7 +110,7 @@ void Sessions::Serve(const PacketSocket& socket) {
     if (!socket.Send(reply.SerializeAsString(), created.ok() ? created->memfd.get() : -1).ok())
       break;
   }
-  for (const std::string& name : owned) regions_.Release(name);
+  for (const std::string& name : owned) engine_.regions().Release(name);
 }
 
 }  // namespace gpuprim::server

@@ -13,7 +13,7 @@
 #include "absl/status/statusor.h"
 #include "gpuprim/v1/shared_memory.pb.h"
 #include "kernels/base/packet_socket.h"
-#include "server/store/region_store.h"
+#include "server/engine/engine.h"
 
 namespace gpuprim::server {
 
@@ -22,11 +22,13 @@ class Sessions {
  public:
   static constexpr size_t kMaxSessions = 1024;
 
-  static absl::StatusOr<std::unique_ptr<Sessions>> Create(std::string instance,
-                                                          RegionStore& regions);
-  ~Sessions();
+  static absl::StatusOr<std::unique_ptr<Sessions>> Create(Engine& engine);
+  ~Sessions();  // Waits for the jobs that are running.
 
   absl::Status Open(v1::OpenSessionResponse* reply);
+
+  // Takes no more sessions or requests. Jobs that are running are still answered.
+  void Drain();
 
  private:
   struct Ticket {
@@ -35,14 +37,13 @@ class Sessions {
     std::chrono::steady_clock::time_point expires;
   };
 
-  Sessions(std::string instance, RegionStore& regions, PacketSocket listener);
+  Sessions(Engine& engine, PacketSocket listener);
 
   void AcceptAll(const std::stop_token& stop);
   bool Greet(const PacketSocket& socket);
   void Serve(const PacketSocket& socket);
 
-  const std::string instance_;
-  RegionStore& regions_;
+  Engine& engine_;
   const PacketSocket listener_;
   std::mutex mutex_;
   std::condition_variable ended_;

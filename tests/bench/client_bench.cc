@@ -68,6 +68,7 @@ void RunRoute(const std::string& route, DType type, uint64_t bytes) {
     const auto check = [&](Result result) {
       QCHECK(result.info.device.starts_with(device)) << result.info.device;
       QCHECK_EQ(Name(result.info.transport), Name(ExpectedTransport(route, bytes)));
+      if (route.starts_with("tcp")) QCHECK(!result.bypassed_grpc);
       if (op == "sum") return workload.CheckSum(*result.value);
       if (route == "buffer") result = clients[0].Run(Job::Download(result.buffers[0])).value();
       workload.CheckAndSpoil(op, result.arrays[0].data());

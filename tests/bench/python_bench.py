@@ -6,10 +6,10 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
-import gpuprim
 import grpc
 import numpy as np
 
+import gpuprim
 from bench.peers import gpu_peers
 from bench.timing import Array, Workload, compute, fill, output_for, pieces
 

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import gpuprim
-
 from bench import report
 from bench.targets import GIB, KIB, MIB, Run
 from support.daemon import Daemon
@@ -44,8 +43,8 @@ def time_cpp(address: str, backend: str, sizes: list[int]) -> Iterator[Row]:
         where = (f"--server={address}", f"--device={device}")
         return rows_of("client_bench", *where, f"--sizes={','.join(map(str, sizes))}", *flags)
 
-    yield from bench([4 * KIB], "--routes=tcp", device="host")
-    yield from bench([4 * KIB], "--routes=tcp", "--ops=sort", "--clients=32", device="host")
+    yield from bench([4 * KIB], "--routes=tcp,shared", device="host")
+    yield from bench([4 * KIB], "--routes=tcp,shared", "--ops=sort", "--clients=32", device="host")
     yield from bench(sizes)
     yield from bench(
         sizes[1:2] + sizes[2:][-1:] or sizes, "--routes=tcp,shared,empty", "--type=float64"

@@ -87,6 +87,7 @@ struct Result {
   std::vector<Buffer> buffers;   // The outputs, if they stayed on the server.
   std::string partial;           // For a job with a Piece.
   JobInfo info;
+  bool bypassed_grpc = false;  // The job went over a local socket to a daemon on this host.
 };
 
 }  // namespace gpuprim
