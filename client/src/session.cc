@@ -7,6 +7,7 @@
 
 #include "absl/base/no_destructor.h"
 #include "absl/status/status_macros.h"
+#include "client/src/link.h"
 #include "gpuprim/v1/shared_memory.pb.h"
 #include "kernels/base/pages.h"
 #include "kernels/base/reason.h"
@@ -78,18 +79,23 @@ class Session::Region final : public Block {
 absl::StatusOr<std::shared_ptr<Session>> Session::Open(const Channel& channel,
                                                        const std::string& instance, Call& call) {
   absl::StatusOr<PacketSocket> socket = PacketSocket::Connect(instance);
-  if (!socket.ok()) return nullptr;
-  const std::shared_ptr<Session> session(new Session(*std::move(socket)));
-  v1::OpenSessionResponse secrets;
-  const bool proved =
-      call.Unary(channel, "/gpuprim.v1.SharedMemory/Open", v1::OpenSessionRequest(), &secrets)
-          .ok() &&
-      secrets.instance() == instance && session->socket_.Send(secrets.ticket()).ok() &&
-      session->Receive(call).value_or("") == secrets.server_secret() &&
-      session->socket_.Send(secrets.client_secret()).ok();
-  if (proved) return session;
-  ABSL_RETURN_IF_ERROR(call.Check());
-  return nullptr;
+  if (socket.ok()) {
+    const std::shared_ptr<Session> session(new Session(*std::move(socket)));
+    v1::OpenSessionResponse secrets;
+    const bool proved =
+        call.Unary(channel, "/gpuprim.v1.SharedMemory/Open", v1::OpenSessionRequest(), &secrets)
+            .ok() &&
+        secrets.instance() == instance && session->socket_.Send(secrets.ticket()).ok() &&
+        session->Receive(call).value_or("") == secrets.server_secret() &&
+        session->socket_.Send(secrets.client_secret()).ok();
+    if (proved) return session;
+  }
+  // The caller will not ask again, so a daemon that is down or replaced must not pass for a remote
+  // one.
+  ABSL_ASSIGN_OR_RETURN(const v1::Config config, GetConfig(channel, call));
+  if (config.instance() == instance) return nullptr;
+  return WithReason(reason::kWrongInstance,
+                    absl::FailedPreconditionError("the address now leads to another daemon"));
 }
 
 absl::StatusOr<std::unique_ptr<Block>> Session::CreateRegion(uint64_t size, Call& call) {

@@ -19,7 +19,7 @@ namespace gpuprim::internal {
 // Thread-safe. Its regions keep it alive.
 class Session : public std::enable_shared_from_this<Session> {
  public:
-  // Gives null if the daemon is on another host, or is not `instance`.
+  // Gives null if the daemon is on another host, and WRONG_INSTANCE if it is not `instance`.
   static absl::StatusOr<std::shared_ptr<Session>> Open(const Channel& channel,
                                                        const std::string& instance, Call& call);
 

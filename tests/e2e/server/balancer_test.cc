@@ -40,7 +40,7 @@ TEST_F(Restart, StripesFindTheNewDaemon) {
   EXPECT_TRUE(Sorts(client, Transport::kStriped));
 }
 
-TEST_F(Restart, DISABLED_BeforeTheFirstJobDoesNotCostSharedMemory) {
+TEST_F(Restart, BeforeTheFirstJobDoesNotCostSharedMemory) {
   const Client client = daemon_->Connect();
   Replace(client);
   EXPECT_TRUE(Sorts(client, Transport::kSharedMemory));
