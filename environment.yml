@@ -19,7 +19,10 @@ dependencies:
   - gmock
   - benchmark
   - rapidcheck
-  - clang-tools
+  - clang-tools=22
+  - clang-22  # For the compiler's own headers, which clang-tidy needs.
+  - nginx
+
   - grpcurl
   - zlib
   - python=3.12

@@ -8,6 +8,7 @@
 
 #include "absl/status/status_macros.h"
 #include "kernels/base/pages.h"
+#include "kernels/base/reason.h"
 #include "kernels/base/threads.h"
 #include "proto/wire.h"
 
@@ -64,7 +65,15 @@ absl::StatusOr<std::vector<Channel>> Link::Connections(size_t count, Call& call)
       if (direct.size() > found.size()) found = std::move(direct);
     }
     ABSL_RETURN_IF_ERROR(call.Check());
-    if (found.empty()) found = {channel_};
+    if (found.size() < 2) {
+      // A lone stream names no instance, so it must go where all other calls go.
+      ABSL_ASSIGN_OR_RETURN(const v1::Config now, GetConfig(channel_, call));
+      if (now.instance() != config_.instance()) {
+        return WithReason(reason::kWrongInstance,
+                          absl::FailedPreconditionError("the address now leads to another daemon"));
+      }
+      found = {channel_};
+    }
     lock.lock();
     if (stripes_.empty()) stripes_ = std::move(found);
   }

@@ -67,6 +67,8 @@ class Attempt {
         job_session_ || GoesUnary() ? CallUnary() : CallStreams();
     if (reply.ok()) return Collect(*reply);
     for (const Bytes& array : arrays_) Session::Retire(array.get());
+    // A job that was given up may yet copy from staging into a buffer that the caller can read.
+    if (!job_.into.empty()) Session::Retire(staging_.get());
     return reply.status();
   }
 
@@ -75,7 +77,7 @@ class Attempt {
     const std::string why = ReasonOf(status);
     return why == reason::kWrongInstance || why == reason::kUnknownRegion ||
            (session_ != nullptr && session_->ended()) ||
-           (job_session_ != nullptr && absl::IsUnavailable(status));
+           (absl::IsUnavailable(status) && (job_session_ || transfer_.channels.size() > 1));
   }
 
  private:
@@ -336,7 +338,7 @@ absl::StatusOr<Result> RunJob(ClientState& client, const Job& job, Call& call) {
     if (stale) continue;
     // The memory that the job lacked may be that of buffers which this client has just dropped.
     if (!absl::IsResourceExhausted(result.status())) return result;
-    client.leases().AwaitDeletions();
+    ABSL_RETURN_IF_ERROR(client.leases().AwaitDeletions(call));
     if (client.leases().deletions_done() == deletions) return result;
   }
 }

@@ -40,13 +40,17 @@ std::string FloatText(T value) {
 
 // The double with the fewest digits that rounds to the same 16-bit float.
 double FewestDigits(double value, DType type, uint64_t bits) {
+  // What rounds to a power of two is centred an eighth of a step above it.
+  const double centre = value * (1 + (type == DType::kFloat16 ? 0x1p-13 : 0x1p-10));
   for (int decimals = 0;; ++decimals) {
-    char text[48];
-    const char* end =
-        std::to_chars(text, std::end(text), value, std::chars_format::scientific, decimals).ptr;
-    double candidate = 0;
-    std::from_chars(text, end, candidate);
-    if (Scalar(candidate).To(type)->bits() == bits) return candidate;
+    for (double near : {value, centre}) {
+      char text[48];
+      const char* end =
+          std::to_chars(text, std::end(text), near, std::chars_format::scientific, decimals).ptr;
+      double candidate = 0;
+      std::from_chars(text, end, candidate);
+      if (Scalar(candidate).To(type)->bits() == bits) return candidate;
+    }
   }
 }
 

@@ -30,6 +30,11 @@ void Configure(grpc::ServerBuilder& builder, const Engine& engine) {
   builder.SetResourceQuota(
       quota.Resize(std::max<uint64_t>(engine.options().host_memory_bytes, uint64_t{1} << 30)));
   builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, 2048);
+  // gRPC would size its windows by ping times, and so buffer hundreds of MiB for each connection
+  // of a busy server.
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 4 << 20);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 4 << 20);
   // Or a second daemon would silently share the port.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, wire::kKeepaliveMs);

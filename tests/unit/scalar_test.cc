@@ -67,7 +67,7 @@ TEST(Scalar, Every16BitFloatsTextReadsBack) {
   }
 }
 
-TEST(Scalar, DISABLED_Every16BitFloatsTextIsTheShortest) {
+TEST(Scalar, Every16BitFloatsTextIsTheShortest) {
   for (const Format& format : kFormats) {
     for (uint16_t bits = 1; bits < format.infinity; ++bits) {
       const std::string text = Scalar::Load(format.type, &bits).ToString();

@@ -2,7 +2,6 @@
 
 import importlib.util
 import os
-import re
 import signal
 import subprocess
 import threading
@@ -152,11 +151,8 @@ def test_lives_beside(run_python, library, ours_first):
             import gpuprim
             print(gpuprim.connect().reduce([1, 2]))
     """
-    # A wheel that is imported first loads the system's libstdc++, which may be older than the
-    # toolchain's. This is the remedy that the manual gives.
-    runtime = re.search(r"/\S*/libstdc\+\+\S*", Path("/proc/self/maps").read_text())[0]
     script = ours + theirs if ours_first else theirs + ours
-    assert run_python(script * 2, LD_PRELOAD="" if ours_first else runtime) == "3\n3\n"
+    assert run_python(script * 2) == "3\n3\n"
 
 
 @pytest.mark.parametrize("position", [0, 99])

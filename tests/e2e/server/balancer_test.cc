@@ -46,7 +46,7 @@ TEST_F(Restart, BeforeTheFirstJobDoesNotCostSharedMemory) {
   EXPECT_TRUE(Sorts(client, Transport::kSharedMemory));
 }
 
-TEST_F(Restart, DISABLED_BeforeTheFirstJobDoesNotCostStripes) {
+TEST_F(Restart, BeforeTheFirstJobDoesNotCostStripes) {
   const Client client = daemon_->Connect({.shared_memory = false});
   Replace(client);
   EXPECT_TRUE(Sorts(client, Transport::kStriped));
@@ -126,7 +126,7 @@ TEST_F(Balancer, AnAdvertisedAddressGivesAllConnections) {
   ExpectRightJobsAndBuffers(Connect(8), Transport::kStriped);
 }
 
-TEST_F(Balancer, DISABLED_TheClientMovesOnWhenTheAdvertisedDaemonDies) {
+TEST_F(Balancer, TheClientMovesOnWhenTheAdvertisedDaemonDies) {
   ASSERT_NO_FATAL_FAILURE(Start(/*advertise=*/true));
   const Client client = Connect(4);
   EXPECT_TRUE(Gave(client.Run(Job::Sort(sample_.keys)), sample_.sorted, Transport::kStriped));

@@ -184,7 +184,7 @@ TEST_F(FrozenUpload, ThroughSharedMemoryEndsWhenAsked) {
   ExpectToEnd(Transport::kSharedMemory, Code::kDeadlineExceeded);
 }
 
-TEST_F(FrozenUpload, DISABLED_OverTcpEndsWhenAsked) {
+TEST_F(FrozenUpload, OverTcpEndsWhenAsked) {
   ExpectToEnd(Transport::kStream, Code::kCancelled);
   ExpectToEnd(Transport::kStriped, Code::kDeadlineExceeded);
 }

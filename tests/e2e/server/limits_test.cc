@@ -195,7 +195,7 @@ TEST_P(Limits, DeadlinesThatRaceCompletionLeaveTheDaemonRightAndIdle) {
   EXPECT_EQ(daemon.process().Wait(), 0);
 }
 
-TEST_P(Limits, DISABLED_HugeStreamedJobsTakeBoundedMemory) {
+TEST_P(Limits, HugeStreamedJobsTakeBoundedMemory) {
   const Daemon daemon(GetParam());
   const Client client = daemon.Connect({.shared_memory = false});
   const uint64_t before = daemon.Memory("VmRSS");

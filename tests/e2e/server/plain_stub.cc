@@ -77,7 +77,7 @@ absl::StatusOr<SessionSecrets> AskForSecrets(const std::string& address) {
 }
 
 absl::StatusOr<Descriptor> AskForRegion(const PacketSocket& session, uint64_t size) {
-  v1::RegionRequest request;
+  v1::SessionRequest request;
   request.set_create(size);
   ABSL_RETURN_IF_ERROR(session.Send(request.SerializeAsString()));
   Descriptor memfd;
