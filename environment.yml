@@ -22,7 +22,6 @@ dependencies:
   - clang-tools=22
   - clang-22  # For the compiler's own headers, which clang-tidy needs.
   - nginx
-
   - grpcurl
   - zlib
   - python=3.12

@@ -22,6 +22,9 @@ function(gpuprim_add_pytest name path)
     "PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY};PYTHONPATH=path_list_prepend:${PROJECT_BINARY_DIR}/python")
 endfunction()
 
+add_executable(cpp_example ${PROJECT_SOURCE_DIR}/client/examples/example.cc)
+target_link_libraries(cpp_example PRIVATE gpuprim::client)
+
 add_subdirectory(unit)
 add_subdirectory(conformance)
 add_subdirectory(e2e)

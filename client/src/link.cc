@@ -18,6 +18,7 @@ Channel NewChannel(const std::string& address) {
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);  // A connection of its own.
   arguments.SetMaxReceiveMessageSize(-1);
+  arguments.SetInt(GRPC_ARG_MINIMAL_STACK, 1);  // No compression or size checks, which cost time.
   // Retries would keep a copy of what was sent, and an idle channel could come back to another
   // server.
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);

@@ -57,7 +57,7 @@ class Device {
 
 struct BackendOptions {
   std::vector<int> devices;    // CUDA's device numbers. Empty means all.
-  int streams = 8;             // For each device.
+  int streams = 32;            // For each device.
   uint64_t device_memory = 0;  // Bytes for each device. For CUDA, 0 means 90% of what is free.
   uint64_t staging_bytes = 0;  // Host memory for arrays in transit, all devices together.
 };

@@ -26,6 +26,7 @@ namespace gpuprim::bench {
 namespace {
 
 constexpr uint64_t kSmallBytes = 64 << 10;
+constexpr uint64_t kShortBytes = 16 << 20;
 
 Job JobFor(std::string_view op, const Input& input) {
   if (op == "sort") return Job::Sort(input);
@@ -69,13 +70,17 @@ void RunRoute(const std::string& route, DType type, uint64_t bytes) {
       QCHECK(result.info.device.starts_with(device)) << result.info.device;
       QCHECK_EQ(Name(result.info.transport), Name(ExpectedTransport(route, bytes)));
       if (route.starts_with("tcp")) QCHECK(!result.bypassed_grpc);
+      if (route == "empty" || route == "buffer") QCHECK(result.bypassed_grpc);
       if (op == "sum") return workload.CheckSum(*result.value);
       if (route == "buffer") result = clients[0].Run(Job::Download(result.buffers[0])).value();
       workload.CheckAndSpoil(op, result.arrays[0].data());
     };
     const auto run = [&](size_t client) { return clients[client].Run(job, options).value(); };
     const auto round = [&] {
+      // A short job is timed right after another, as the floors are, and not after the idle time of
+      // a check.
       std::vector<Result> results(count);
+      if (bytes <= kShortBytes) results.push_back(run(0));
       const double ms =
           Milliseconds([&] { RunTogether(count, [&](size_t i) { results[i] = run(i); }); });
       for (Result& result : results) check(std::move(result));

@@ -33,14 +33,16 @@ class Workload:
         x = self.x if x is None else x
 
         def once(op: str) -> float:
+            # A short job is timed right after another, and not after the idle time of a check.
+            results = [run(op, x)] if x.nbytes <= 16 << 20 else []
             start = time.perf_counter()
-            result = run(op, x)
+            results.append(run(op, x))
             elapsed = time.perf_counter() - start
-            result = np.atleast_1d(result)
-            if not np.array_equal(result, self.answers[op]):
-                raise AssertionError(f"{subject} gave a wrong {op} by {route}")
-            if result.flags.writeable:
-                result[::8192] += 1  # So that reused memory cannot pass again.
+            for result in map(np.atleast_1d, results):
+                if not np.array_equal(result, self.answers[op]):
+                    raise AssertionError(f"{subject} gave a wrong {op} by {route}")
+                if result.flags.writeable:
+                    result[::8192] += 1  # So that reused memory cannot pass again.
             return elapsed
 
         for op in OPS:

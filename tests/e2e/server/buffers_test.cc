@@ -85,7 +85,7 @@ TEST_F(Buffers, RangesMustFitAndNotOverlap) {
       Fails(client_.Run(Job::Write(std::vector<float>(3), buffer)), Code::kInvalidArgument));
   Job in_place = Job::Sort(buffer);
   in_place.into = {buffer};
-  EXPECT_TRUE(Fails(client_.Run(in_place), Code::kAborted));
+  EXPECT_TRUE(Fails(client_.Run(in_place), Code::kInvalidArgument, "overlaps"));
   EXPECT_TRUE(Holds(client_.Download<uint32_t>(buffer).value(), keys_));
 }
 

@@ -199,5 +199,14 @@ TEST_F(Calls, RepeatedSortsTakeTheInputTwoOutputsAnd256MiB) {
   }
 }
 
+TEST(Example, PrintsItsResults) {
+  const Daemon daemon("cpu");
+  Process example({ProgramPath("cpp_example"), daemon.address()});
+  EXPECT_EQ(example.ReadLine(), "sorted: 1 2.5 3");
+  EXPECT_EQ(example.ReadLine(), "sum: 6.5");
+  EXPECT_EQ(example.ReadLine(), "running totals of the sorted values: 1 3.5 6.5");
+  EXPECT_EQ(example.Wait(), 0);
+}
+
 }  // namespace
 }  // namespace gpuprim::testing
