@@ -1,4 +1,5 @@
 // Reduce and scan: tiles, then their totals as an array of their own, and so on up.
+#include <algorithm>
 #include <bit>
 
 #include "absl/status/status_macros.h"
@@ -7,6 +8,50 @@
 
 namespace gpuprim::cuda {
 namespace {
+
+// An integer sum in 64 bits, which unlike 128 a GPU adds as fast as it reads. Its accumulator is
+// the low half of IntSum's. It serves where sums wrap, or are too short to leave an int64.
+struct ShortSum {
+  using Acc = uint64_t;
+  static constexpr bool kExact = true;
+  static GPUPRIM_INLINE Acc Identity() { return 0; }
+  static GPUPRIM_INLINE Acc Combine(Acc a, Acc b) { return a + b; }
+};
+
+template <class U>
+struct ShortSumFold : ShortSum {
+  using Monoid = ShortSum;
+  using In = U;
+
+  explicit ShortSumFold(const FoldSpec& spec)
+      : read(spec.input),
+        lowest(static_cast<int64_t>(IntRange::Of(spec.result).lowest)),
+        span(static_cast<uint64_t>(std::min<Int128>(IntRange::Of(spec.result).highest, INT64_MAX) -
+                                   lowest)) {}
+  GPUPRIM_INLINE Acc Lift(U element, uint64_t) const { return static_cast<Acc>(read(element)); }
+  template <class Out>
+  GPUPRIM_INLINE Out Finish(Acc acc, bool& misfit) const {
+    misfit |= acc - lowest > span;
+    return static_cast<Out>(acc);
+  }
+
+  IntReader<U> read;
+  int64_t lowest;
+  uint64_t span;  // From there to the highest result that is also an int64.
+};
+
+bool IsIntSum(const FoldSpec& spec) { return spec.op == Op::kSum && !IsFloat(spec.input); }
+
+// Whether `length` values and `prefix` have a total magnitude below 2^63.
+bool StaysShort(const FoldSpec& spec, uint64_t length, Int128 prefix) {
+  constexpr Int128 kHalf = Int128{1} << 62;
+  return (Int128{length} << 8 * SizeOf(spec.input)) <= kHalf && prefix > -kHalf && prefix < kHalf;
+}
+
+template <class F>
+void WithShortSum(const FoldSpec& spec, F f) {
+  WithWidth(SizeOf(spec.input), [&]<class U>(U) { f(ShortSumFold<U>(spec)); });
+}
 
 template <class F>
 unsigned Grid(uint64_t length) {
@@ -51,12 +96,18 @@ uint64_t FoldScratchBytes(uint64_t length) { return (length / 1000 + 32) * sizeo
 absl::StatusOr<BlockTotals> Reduce(Stream stream, const FoldSpec& spec, const std::byte* input,
                                    uint64_t length, uint64_t start, std::byte* scratch) {
   stream.mailbox->totals = {};  // Short accumulators must not carry an earlier job's bytes.
-  WithFold(spec, [&]<class F>(const F& fold) {
+  const auto launch = [&]<class F>(const F& fold) {
     ReduceLevel(stream.handle, fold, reinterpret_cast<const F::In*>(input), length, start,
                 reinterpret_cast<F::Acc*>(scratch), stream.mailbox->totals.data());
-  });
+  };
+  const bool short_sum = IsIntSum(spec) && StaysShort(spec, length, 0);
+  short_sum ? WithShortSum(spec, launch) : WithFold(spec, launch);
   ABSL_RETURN_IF_ERROR(Wait(stream.handle));
-  return stream.mailbox->totals;
+  BlockTotals totals = stream.mailbox->totals;
+  if (short_sum) {
+    for (Accumulator& total : totals) total = Accumulator::Of(Int128{total.As<int64_t>()});
+  }
+  return totals;
 }
 
 absl::StatusOr<bool> Scan(Stream stream, const FoldSpec& spec, const ScanArgs& args,
@@ -64,7 +115,7 @@ absl::StatusOr<bool> Scan(Stream stream, const FoldSpec& spec, const ScanArgs& a
   const bool checked = spec.overflow == Overflow::kError && !IsFloat(spec.input);
   auto* const misfit = checked ? reinterpret_cast<uint32_t*>(scratch) : nullptr;
   if (checked) cudaMemsetAsync(misfit, 0, sizeof *misfit, stream.handle);
-  WithValueFold(spec, [&]<class F>(const F& fold) {
+  const auto launch = [&]<class F>(const F& fold) {
     using Acc = F::Acc;
     const auto* input = reinterpret_cast<const F::In*>(args.input);
     auto* prefixes = reinterpret_cast<Acc*>(scratch + sizeof(Accumulator));
@@ -74,7 +125,10 @@ absl::StatusOr<bool> Scan(Stream stream, const FoldSpec& spec, const ScanArgs& a
     TilePrefixes(stream.handle, fold, input, args.length, args.prefix.As<Acc>(), prefixes);
     ScanTiles<<<Grid<F>(args.length), kThreads, 0, stream.handle>>>(
         fold, input, args.length, args.prefix.As<Acc>(), prefixes, output);
-  });
+  };
+  const bool short_sum =
+      IsIntSum(spec) && (!checked || StaysShort(spec, args.length, args.prefix.As<Int128>()));
+  short_sum ? WithShortSum(spec, launch) : WithValueFold(spec, launch);
   uint64_t& word = stream.mailbox->words[0] = 0;
   if (checked) cudaMemcpyAsync(&word, misfit, sizeof *misfit, cudaMemcpyDefault, stream.handle);
   ABSL_RETURN_IF_ERROR(Wait(stream.handle));
