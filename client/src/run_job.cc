@@ -331,8 +331,7 @@ absl::StatusOr<Result> RunJob(ClientState& client, const Job& job, Call& call) {
       stale = attempt.LinkIsStale(result.status());
     }
     if (stale) {
-      if (const absl::Status linked = client.Relink(call); !linked.ok() && !result.ok())
-        return linked;
+      if (absl::Status linked = client.Relink(call); !linked.ok() && !result.ok()) return linked;
     }
     if (result.ok() || tries == 2) return result;
     if (stale) continue;

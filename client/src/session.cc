@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include <map>
+#include <tuple>
 
 #include "absl/base/no_destructor.h"
 #include "absl/status/status_macros.h"
@@ -68,8 +69,9 @@ class Session::Region final : public Block {
 
  private:
   void MakePrivate() const {
-    mmap(data(), size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE,
-         memfd_.get(), 0);
+    // Nothing can be done about a failure in the middle of a fork.
+    std::ignore = mmap(data(), size(), PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, memfd_.get(), 0);
   }
 
   const Descriptor memfd_;
@@ -80,7 +82,7 @@ absl::StatusOr<std::shared_ptr<Session>> Session::Open(const Channel& channel,
                                                        const std::string& instance, Call& call) {
   absl::StatusOr<PacketSocket> socket = PacketSocket::Connect(instance);
   if (socket.ok()) {
-    const std::shared_ptr<Session> session(new Session(*std::move(socket)));
+    std::shared_ptr<Session> session(new Session(*std::move(socket)));
     v1::OpenSessionResponse secrets;
     const bool proved =
         call.Unary(channel, "/gpuprim.v1.SharedMemory/Open", v1::OpenSessionRequest(), &secrets)
@@ -121,7 +123,7 @@ absl::StatusOr<std::unique_ptr<Block>> Session::CreateRegion(uint64_t size, Call
   }
   v1::SessionRequest request;
   request.set_create(size);
-  if (const absl::Status sent = socket_.Send(request.SerializeAsString()); !sent.ok()) {
+  if (absl::Status sent = socket_.Send(request.SerializeAsString()); !sent.ok()) {
     ended_ = true;
     return sent;
   }

@@ -42,8 +42,11 @@ class Lane {
       if (event.tag == &request_) {
         writing_ = false;
         broken_ |= !event.ok;
-      } else if ((reading = event.ok)) {
-        if (!malformed && (malformed = !Take(result))) rpc_.context()->TryCancel();
+      } else if (!event.ok) {
+        reading = false;
+      } else {
+        malformed = malformed || !Take(result);
+        if (malformed) rpc_.context()->TryCancel();
         stream_->Read(&response_, &response_);
       }
       const bool has_slot =

@@ -2,6 +2,9 @@
 
 #include <unistd.h>
 
+#include <bit>
+#include <cmath>
+
 #include "absl/log/check.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
@@ -10,11 +13,10 @@
 namespace gpuprim {
 
 std::string ByteText(uint64_t bytes) {
-  auto value = static_cast<double>(bytes);
   const char* const units[] = {"bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
-  const char* const* unit = units;
-  for (; value >= 1024; value /= 1024) ++unit;
-  return absl::StrFormat("%.4g %s", value, *unit);
+  const int unit = (static_cast<int>(std::bit_width(bytes | 1)) - 1) / 10;
+  return absl::StrFormat("%.4g %s", std::ldexp(static_cast<double>(bytes), -10 * unit),
+                         units[unit]);
 }
 
 std::string Quoted(std::string_view text) {

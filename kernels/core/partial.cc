@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
 
 #include "kernels/core/folds.h"
 
@@ -39,11 +38,11 @@ Partial::Partial(const FoldSpec& spec, uint64_t start)
 absl::StatusOr<Partial> Partial::Parse(const FoldSpec& spec, std::string_view bytes) {
   const auto take = [&bytes]<class T>(T& value) {
     if (bytes.size() < sizeof value) return false;
-    std::memcpy(&value, bytes.data(), sizeof value);
+    bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
     bytes.remove_prefix(sizeof value);
     return true;
   };
-  const absl::Status malformed = absl::InvalidArgumentError("is not a partial that a job gave");
+  absl::Status malformed = absl::InvalidArgumentError("is not a partial that a job gave");
   Header header;
   if (!take(header) || (header.tag & 0xffffff) != kFormat || header.start > header.end ||
       header.end > kMaxEnd) {

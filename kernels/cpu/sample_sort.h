@@ -85,7 +85,7 @@ void SampleSort(KeyReader<Key> read, uint64_t length, Key* sorted, std::byte* sc
       Key* const to = into + next[bucket_of[i]]++;
       *to = keys[i];
       // The hardware cannot follow this many streams.
-      __builtin_prefetch(to + 64 / sizeof(Key), /*rw=*/1, /*locality=*/2);
+      __builtin_prefetch(reinterpret_cast<std::byte*>(to) + 64, /*rw=*/1, /*locality=*/2);
     }
   });
 

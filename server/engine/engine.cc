@@ -74,7 +74,7 @@ std::shared_ptr<Engine::Task> Engine::Submit(Job job, Done done, Caller caller) 
     std::move(done)(plan.status());
     return nullptr;
   }
-  const auto task = std::make_shared<Task>(*std::move(plan), Layout(), std::move(done));
+  auto task = std::make_shared<Task>(*std::move(plan), Layout(), std::move(done));
 
   Plan& planned = *task->plan;
   if (options_.host_threshold_bytes > 0 && planned.InputBytes() <= options_.host_threshold_bytes &&
