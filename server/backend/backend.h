@@ -17,7 +17,7 @@ namespace gpuprim::server {
 using Memory = std::shared_ptr<std::byte>;
 
 // The most that one Download gives, and so the largest chunk in a reply.
-inline constexpr uint64_t kMaxDownloadBytes = 2 << 20;
+inline constexpr uint64_t kMaxDownloadBytes = 1 << 20;
 
 struct DeviceInfo {
   std::string id;

@@ -1,4 +1,5 @@
 // Times jobs from host array to host array through the C++ client.
+#include <cstring>
 #include <string>
 #include <vector>
 
@@ -80,7 +81,9 @@ void RunRoute(const std::string& route, DType type, uint64_t bytes) {
       // A short job is timed right after another, as the floors are, and not after the idle time of
       // a check.
       std::vector<Result> results(count);
-      if (bytes <= kShortBytes) results.push_back(run(0));
+      if (bytes <= kShortBytes) {
+        for (const AnyArray& warm : run(0).arrays) std::memset(warm.data(), 0xff, 64);
+      }
       const double ms =
           Milliseconds([&] { RunTogether(count, [&](size_t i) { results[i] = run(i); }); });
       for (Result& result : results) check(std::move(result));

@@ -1,17 +1,14 @@
-"""Times the Python package, plain stubs and the peers. Prints a line of JSON for each case."""
+"""Times the Python package and plain stubs. Prints a line of JSON for each case."""
 
 import argparse
-import contextlib
 import functools
 from collections.abc import Iterator
 from typing import Any
 
 import grpc
-import numpy as np
 
 import gpuprim
-from bench.peers import gpu_peers
-from bench.timing import Array, Workload, compute, fill, output_for, pieces
+from bench.timing import Array, Workload, fill, output_for, pieces
 
 SMALL = 64 << 10
 TRANSPORTS = {"tcp": "striped", "shared": "shared_memory", "empty": "shared_memory"}
@@ -85,15 +82,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--server", required=True)
     parser.add_argument("--device", required=True, help="where jobs must run")
-    parser.add_argument("--gpu-peers", action="store_true")
     parser.add_argument("sizes", type=int, nargs="+")
     options = parser.parse_args()
-    with gpu_peers() if options.gpu_peers else contextlib.nullcontext({}) as peers:
-        for size in options.sizes:
-            workload = Workload(size)
-            time_ours(workload, options.server, options.device)
-            for name, run in {"numpy": functools.partial(compute, np), **peers}.items():
-                workload.time(name, "", run)
+    for size in options.sizes:
+        time_ours(Workload(size), options.server, options.device)
 
 
 if __name__ == "__main__":

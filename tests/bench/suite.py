@@ -17,7 +17,7 @@ from support.daemon import Daemon
 
 Row = dict[str, Any]
 SIZES = [4 * MIB, 16 * MIB, 64 * MIB, 256 * MIB, GIB]
-PARTS = ("kernels", "floors", "c++", "python")
+PARTS = ("kernels", "floors", "c++", "python", "peers")
 
 
 def output_of(*command: object) -> str:
@@ -64,14 +64,16 @@ def measure(sizes: list[int], parts: list[str]) -> dict[str, Any]:
             rows += rows_of("grpc_floor", *sizes)
         if "c++" in parts:
             rows += time_cpp(daemon.address, backend, sizes)
+        python_sizes = sorted({4 * KIB, sizes[0], sizes[-1]})
         if "python" in parts:
             flags = ["--server", daemon.address, "--device", backend]
-            if backend == "cuda" and importlib.util.find_spec("cupy"):
-                flags.append("--gpu-peers")
-            else:
-                print("the GPU peers are left out: they need a GPU and CuPy", file=sys.stderr)
-            python_sizes = sorted({4 * KIB, sizes[0], sizes[-1]})
             rows += rows_of(sys.executable, "-m", "bench.python_bench", *flags, *python_sizes)
+    if "peers" in parts:
+        peers = "numpy,cupy,grpc,flight,flight8"
+        if backend != "cuda" or not importlib.util.find_spec("cupy"):
+            print("of the peers, only NumPy runs: the rest need a GPU and CuPy", file=sys.stderr)
+            peers = "numpy"
+        rows += rows_of(sys.executable, "-m", "bench.peers", peers, *python_sizes)
     return {"config": config, "cores": len(os.sched_getaffinity(0)), "rows": rows}
 
 

@@ -21,6 +21,12 @@ def compute(xp: Any, op: str, x: Any) -> Any:
     return xp.cumsum(x, dtype=x.dtype) if op == "scan" else xp.sum(x, dtype=x.dtype, keepdims=True)
 
 
+def spoil(result: Array) -> None:
+    """Keeps a result's memory from passing for the next one's when it is reused."""
+    if result.flags.writeable:
+        result[::8192] += 1
+
+
 class Workload:
     """Random uint32 and NumPy's answers, made once for all subjects."""
 
@@ -34,15 +40,15 @@ class Workload:
 
         def once(op: str) -> float:
             # A short job is timed right after another, and not after the idle time of a check.
-            results = [run(op, x)] if x.nbytes <= 16 << 20 else []
+            if x.nbytes <= 16 << 20:
+                spoil(np.atleast_1d(run(op, x)))
             start = time.perf_counter()
-            results.append(run(op, x))
+            result = run(op, x)
             elapsed = time.perf_counter() - start
-            for result in map(np.atleast_1d, results):
-                if not np.array_equal(result, self.answers[op]):
-                    raise AssertionError(f"{subject} gave a wrong {op} by {route}")
-                if result.flags.writeable:
-                    result[::8192] += 1  # So that reused memory cannot pass again.
+            result = np.atleast_1d(result)
+            if not np.array_equal(result, self.answers[op]):
+                raise AssertionError(f"{subject} gave a wrong {op} by {route}")
+            spoil(result)
             return elapsed
 
         for op in OPS:
