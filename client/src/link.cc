@@ -18,6 +18,10 @@ Channel NewChannel(const std::string& address) {
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);  // A connection of its own.
   arguments.SetMaxReceiveMessageSize(-1);
+  // A fixed window, since gRPC's own estimate lets a busy client buffer hundreds of MiB.
+  arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  arguments.SetInt(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 1 << 20);
+  arguments.SetInt(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 4 << 20);
   arguments.SetInt(GRPC_ARG_MINIMAL_STACK, 1);  // No compression or size checks, which cost time.
   // Retries would keep a copy of what was sent, and an idle channel could come back to another
   // server.
@@ -52,7 +56,7 @@ Link::Link(std::string address, Channel channel, v1::Config config, const Client
     session_ = nullptr;
     sessions_left_ = 0;
   }
-  KeepFreedHeap();
+  KeepFreedHeap(8 << 20);  // More would be 5% faster, and take 80 MiB more on 16 cores.
   if (max_connections_ == 1) stripes_ = {channel_};
 }
 

@@ -66,8 +66,8 @@ absl::StatusOr<std::shared_ptr<std::byte>> AllocateBytes(BlockPool& pool, uint64
 
 // glibc keeps twice the largest mapped block that has been freed. Unlike mallopt, that is something
 // any program may cause, and it leaves alone one that has tuned malloc itself.
-void KeepFreedHeap() {
-  void* volatile block = std::malloc(16 << 20);
+void KeepFreedHeap(size_t bytes) {
+  void* volatile block = std::malloc(bytes / 2);
   std::free(block);
 }
 

@@ -1,4 +1,5 @@
 // gpuprimd: wires the layers together, and serves until it is told to stop.
+#include <malloc.h>
 #include <sys/resource.h>
 
 #include <csignal>
@@ -66,6 +67,9 @@ absl::Status Serve(DaemonOptions options) {
   sigaddset(&stop_signals, SIGTERM);
   pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
   std::signal(SIGPIPE, SIG_IGN);
+
+  // Each arena keeps the receive blocks of its busiest moment, and by default each thread has one.
+  mallopt(M_ARENA_MAX, 8);
 
   // Each client may hold 17 connections and a session.
   if (rlimit files; getrlimit(RLIMIT_NOFILE, &files) == 0) {

@@ -18,7 +18,7 @@ namespace gpuprim::server {
 namespace {
 
 void Configure(grpc::ServerBuilder& builder, const Engine& engine) {
-  KeepFreedHeap();
+  KeepFreedHeap(32 << 20);
 
   builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
   // gRPC puts no limit on what a message may inflate to.
@@ -33,7 +33,7 @@ void Configure(grpc::ServerBuilder& builder, const Engine& engine) {
   // gRPC would size its windows by ping times, and so buffer hundreds of MiB for each connection
   // of a busy server.
   builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 4 << 20);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 2 << 20);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 4 << 20);
   // Or a second daemon would silently share the port.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
