@@ -1,5 +1,5 @@
 # The toolchain and libraries that ./dev installs into .toolchain/.
-channels: [conda-forge, nodefaults]
+channels: [conda-forge]
 dependencies:
   - cuda-version=13.0
   - cuda-nvcc
