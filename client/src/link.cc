@@ -45,6 +45,13 @@ absl::StatusOr<v1::Config> GetConfig(const Channel& channel, Call& call, absl::D
   return config;
 }
 
+absl::Status CheckInstance(const Channel& channel, const std::string& instance, Call& call) {
+  ABSL_ASSIGN_OR_RETURN(const v1::Config config, GetConfig(channel, call));
+  if (config.instance() == instance) return absl::OkStatus();
+  return WithReason(reason::kWrongInstance,
+                    absl::FailedPreconditionError("the address now leads to another daemon"));
+}
+
 Link::Link(std::string address, Channel channel, v1::Config config, const ClientOptions& options)
     : address_(std::move(address)),
       channel_(std::move(channel)),
@@ -72,11 +79,7 @@ absl::StatusOr<std::vector<Channel>> Link::Connections(size_t count, Call& call)
     ABSL_RETURN_IF_ERROR(call.Check());
     if (found.size() < 2) {
       // A lone stream names no instance, so it must go where all other calls go.
-      ABSL_ASSIGN_OR_RETURN(const v1::Config now, GetConfig(channel_, call));
-      if (now.instance() != config_.instance()) {
-        return WithReason(reason::kWrongInstance,
-                          absl::FailedPreconditionError("the address now leads to another daemon"));
-      }
+      ABSL_RETURN_IF_ERROR(CheckInstance(channel_, config_.instance(), call));
       found = {channel_};
     }
     lock.lock();

@@ -20,6 +20,9 @@ Channel NewChannel(const std::string& address);
 absl::StatusOr<v1::Config> GetConfig(const Channel& channel, Call& call,
                                      absl::Duration limit = absl::InfiniteDuration());
 
+// WRONG_INSTANCE unless the channel leads to that instance now.
+absl::Status CheckInstance(const Channel& channel, const std::string& instance, Call& call);
+
 // Thread-safe. Further connections and the session are opened when a job first needs them.
 class Link {
  public:

@@ -126,11 +126,10 @@ class Attempt {
 
     const bool ring =
         call_.options().block_length != 0 || WireInputBytes() > ClientMemory::kStagingBytes;
-    const uint64_t ring_streams = std::min<uint64_t>(link_->max_connections(), 16);
     const uint64_t slot_bytes = BlockLength(kRingBlockBytes) * Widest();
     ABSL_ASSIGN_OR_RETURN(
         staging_, client_.memory().Staging(
-                      ring ? ring_streams * StreamTransfer::kSlots * slot_bytes : WireInputBytes(),
+                      ring ? RingStreams() * StreamTransfer::kSlots * slot_bytes : WireInputBytes(),
                       *session_, call_));
     if (staging_ == nullptr) return absl::OkStatus();
     if (ring) {
@@ -193,9 +192,7 @@ class Attempt {
     size_t streams = std::clamp<uint64_t>(bytes / kMinStripeBytes, 1, link_->max_connections());
     if (forced_ == Transport::kStriped) streams = link_->max_connections();
     if (forced_ == Transport::kStream || plain_) streams = 1;
-    if (transfer_.ring != nullptr) {
-      streams = std::min<uint64_t>(link_->max_connections(), 16);
-    }
+    if (transfer_.ring != nullptr) streams = RingStreams();
     transfer_.channels = {client_.channel()};
     if (streams > 1) {
       ABSL_ASSIGN_OR_RETURN(transfer_.channels, link_->Connections(streams, call_));
@@ -271,6 +268,8 @@ class Attempt {
     return std::max<uint64_t>(
         std::min(bytes, link_->config().limits().max_block_bytes()) / Widest(), 1);
   }
+
+  size_t RingStreams() const { return std::min<size_t>(link_->max_connections(), 16); }
 
   size_t Widest() const {
     size_t widest = 1;

@@ -94,10 +94,8 @@ absl::StatusOr<std::shared_ptr<Session>> Session::Open(const Channel& channel,
   }
   // The caller will not ask again, so a daemon that is down or replaced must not pass for a remote
   // one.
-  ABSL_ASSIGN_OR_RETURN(const v1::Config config, GetConfig(channel, call));
-  if (config.instance() == instance) return nullptr;
-  return WithReason(reason::kWrongInstance,
-                    absl::FailedPreconditionError("the address now leads to another daemon"));
+  ABSL_RETURN_IF_ERROR(CheckInstance(channel, instance, call));
+  return nullptr;
 }
 
 absl::StatusOr<std::unique_ptr<Block>> Session::CreateRegion(uint64_t size, Call& call) {
