@@ -21,18 +21,17 @@ absl::StatusOr<std::shared_ptr<Block>> BlockPool::Acquire(uint64_t size, Factory
   }
   size = (size + kPage - 1) / kPage * kPage;
   {
-    const auto spare = static_cast<uint64_t>(static_cast<double>(size) * slack_);
+    const auto serves = [this](uint64_t block, uint64_t wanted) {
+      return block >= wanted &&
+             static_cast<double>(block - wanted) <= static_cast<double>(wanted) * slack_;
+    };
+    std::unique_ptr<Block> outgrown;  // Freed after the lock.
     const std::lock_guard lock(mutex_);
-    const auto found = std::ranges::find_if(idle_, [=](const Idle& idle) {
-      return idle.block->size() >= size && idle.block->size() - size <= spare &&
-             idle.block->reusable();
-    });
-    if (found != idle_.end()) {
-      std::unique_ptr<Block> block = std::move(found->block);
-      idle_.erase(found);
-      idle_bytes_ -= block->size();
+    if (auto block = TakeIdle(
+            [&](const Block& idle) { return serves(idle.size(), size) && idle.reusable(); })) {
       return Lend(std::move(block));
     }
+    outgrown = TakeIdle([&](const Block& idle) { return serves(size, idle.size()); });
   }
   MakeRoom(size);
   absl::StatusOr<std::unique_ptr<Block>> block = factory(size);
@@ -65,6 +64,16 @@ void BlockPool::Trim(Clock::duration idle_for) {
 uint64_t BlockPool::held_bytes() {
   const std::lock_guard lock(mutex_);
   return lent_bytes_ + idle_bytes_;
+}
+
+std::unique_ptr<Block> BlockPool::TakeIdle(absl::FunctionRef<bool(const Block&)> wanted) {
+  const auto found =
+      std::ranges::find_if(idle_, [&](const Idle& idle) { return wanted(*idle.block); });
+  if (found == idle_.end()) return nullptr;
+  std::unique_ptr<Block> block = std::move(found->block);
+  idle_.erase(found);
+  idle_bytes_ -= block->size();
+  return block;
 }
 
 std::shared_ptr<Block> BlockPool::Lend(std::unique_ptr<Block> block) {

@@ -40,8 +40,9 @@ class BlockPool : public std::enable_shared_from_this<BlockPool> {
   // lets arrays of about one size share blocks.
   static std::shared_ptr<BlockPool> Create(uint64_t total_bytes = UINT64_MAX, double slack = 0.25);
 
-  // At least `size` bytes, not cleared: an idle block, or else a new one from `factory`. It returns
-  // to the pool when its last owner lets go.
+  // At least `size` bytes, not cleared: an idle block, or else a new one from `factory`, which
+  // replaces an idle one that is slightly too small. It returns to the pool when its last owner
+  // lets go.
   absl::StatusOr<std::shared_ptr<Block>> Acquire(uint64_t size, Factory factory);
 
   // Frees idle blocks until `size` more bytes would be within the total.
@@ -64,6 +65,8 @@ class BlockPool : public std::enable_shared_from_this<BlockPool> {
 
   BlockPool(uint64_t total_bytes, double slack) : total_limit_(total_bytes), slack_(slack) {}
 
+  // These two are called under the lock.
+  std::unique_ptr<Block> TakeIdle(absl::FunctionRef<bool(const Block&)> wanted);
   std::shared_ptr<Block> Lend(std::unique_ptr<Block> block);
   void Return(std::unique_ptr<Block> block);
   // Frees the oldest idle block while `wanted` says so, which it is asked under the lock.

@@ -55,6 +55,11 @@ TEST_F(BlockPoolTest, ReusesAnIdleBlockWithUpToAQuarterToSpare) {
   EXPECT_EQ(Borrow(7), 4);
 }
 
+TEST_F(BlockPoolTest, ANewBlockReplacesAnIdleOneThatItCanStandInFor) {
+  for (uint64_t pages : {8, 16, 17, 18, 20}) Borrow(pages);
+  EXPECT_EQ(alive_, (Numbers{1, 5}));
+}
+
 TEST_F(BlockPoolTest, FreesTheOldestIdleBlocksToKeepWithinItsLimits) {
   for (uint64_t pages : {10, 20, 30, 45}) Borrow(pages);
   const auto held = Acquire(10 * kPage).value();

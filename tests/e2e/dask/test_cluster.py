@@ -96,8 +96,8 @@ def resident(pid, field):
 
 
 def test_no_process_holds_more_than_a_few_chunks():
-    """Each worker's share is 32 chunks, of which Dask may keep 3 in memory and spills the rest."""
-    chunks, length, limit = 64, 1 << 20, 1 << 31
+    """Each worker's share is 16 chunks, of which Dask may keep 3 in memory and spills the rest."""
+    chunks, length, limit = 32, 1 << 23, 1 << 31
     size = 8 * length
     memory = {"target": 3 * size / limit, "transfer": size / limit}
     with (
@@ -122,6 +122,6 @@ def test_no_process_holds_more_than_a_few_chunks():
         assert right.all().compute(scheduler=client)
         growth = [resident(pid, "VmHWM") - old for pid, old in zip(pids, before, strict=True)]
         spills = client.run(lambda dask_worker: dict(dask_worker.data.cumulative_metrics))
-    # With chunks this small, the clients' and daemons' pools of spare memory are about half of it.
-    assert max(growth) < 24 * size
+    caller, *others = (one / size for one in growth)
+    assert caller < 1 and max(others[:2]) < 5 and max(others[2:]) < 8, (caller, others)
     assert 0.5 < sum(one["disk-read", "bytes"] for one in spills.values()) / (chunks * size) < 8

@@ -68,14 +68,14 @@ class SampleSort:
         ]
 
     def _run(self, chunk: Chunk, start: int) -> tuple[Chunk, ...]:
+        """Gives copies, so that what Dask keeps takes no memory that the daemon shares."""
         gpu = self.server.client()
         if not self.gives_positions:
-            return (gpu.sort(chunk, descending=self.descending),)
+            return (gpu.sort(chunk, descending=self.descending).copy(),)
         keys = gpu.defer(chunk)
         order = gpu.argsort(keys, descending=self.descending)
         values, positions = gpu.run(gpu.gather(keys, order), order)
-        positions += start
-        return values, positions
+        return values.copy(), positions + start
 
     def _bucket(self, j: int, cuts: Plan, parcel: Parcel) -> Chunk | tuple[Chunk, ...]:
         gpu = self.server.client()
@@ -85,7 +85,11 @@ class SampleSort:
         else:
             both = gpu.sort_by_key(gpu.defer(keys), positions[0], descending=self.descending)
             columns = gpu.run(both if self.gives_values else both[1:])
-        kept = tuple(column[cuts.skips[j] :][: cuts.lengths[j]].copy() for column in columns)
+        # The parcel is this task's own copy, so its memory can take the results.
+        kept = parcel.columns[-len(columns) :]
+        for own, column in zip(kept, columns, strict=True):
+            own.resize(cuts.lengths[j], refcheck=False)
+            own[:] = column[cuts.skips[j] :][: cuts.lengths[j]]
         return kept if len(kept) > 1 else kept[0]
 
 
