@@ -22,8 +22,8 @@ target_link_libraries(gpuprim_core PUBLIC gpuprim_types absl::status_macros absl
 find_package(hwy 1.3 CONFIG REQUIRED)
 find_package(TBB CONFIG REQUIRED)
 add_library(gpuprim_cpu_kernels STATIC cpu/column_machine.cc cpu/column_reduce.cc
-  cpu/cpu_kernels.cc cpu/elementwise.cc cpu/expressions.cc cpu/segment_fold.cc cpu/serial_fold.cc
-  cpu/sort.cc cpu/tile_tree.cc)
+  cpu/cpu_kernels.cc cpu/elementwise.cc cpu/expressions.cc cpu/narrow_program.cc
+  cpu/segment_fold.cc cpu/serial_fold.cc cpu/sort.cc cpu/tile_tree.cc)
 target_link_libraries(gpuprim_cpu_kernels PUBLIC gpuprim_core gpuprim_expr
   PRIVATE hwy::hwy hwy::hwy_contrib TBB::tbb absl::random_random)
 

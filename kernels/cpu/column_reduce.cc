@@ -30,10 +30,30 @@ struct Band {
     for (size_t c = 0; c < width; ++c) left[c] = F::Combine(left[c], right[c]);
   }
 
+  // As ExactTotal, since no vector has lanes of 128 bits.
+  void SumHalves(uint64_t row, uint64_t rows, Acc* totals) const {
+    using U = F::In;
+    std::conditional_t<sizeof(U) <= 2, uint32_t, uint64_t> low[kBand] = {};
+    uint64_t high[kBand] = {};
+    const auto read = fold.read;
+    for (uint64_t i = row; i < row + rows; ++i) {
+      const U* const line = first + i * stride;
+      for (size_t c = 0, end = width; c < end; ++c) {
+        low[c] += static_cast<uint32_t>(read.Biased(line[c]));
+        if constexpr (sizeof(U) == 8) high[c] += read.Biased(line[c]) >> 32;
+      }
+    }
+    for (size_t c = 0; c < width; ++c)
+      totals[c] = (Uint128{high[c]} << 32) + low[c] - Uint128{read.bias()} * rows;
+  }
+
   // The totals of an aligned block of rows.
   HWY_NOINLINE void Block(uint64_t row, uint64_t rows, Acc* HWY_RESTRICT totals) const {
     const auto lift = [&, own = fold](uint64_t i, size_t c)
                           HWY_ATTR { return own.Lift(first[(row + i) * stride + c], row + i); };
+    if constexpr (std::is_same_v<typename F::Monoid, IntSum>) {
+      if (rows * width <= kTaskLength) return SumHalves(row, rows, totals);
+    }
     if (rows == 1) {
       for (size_t c = 0; c < width; ++c) totals[c] = lift(0, c);
     } else if (rows == 4) {

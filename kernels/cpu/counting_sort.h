@@ -47,6 +47,7 @@ class KeyField {
   uint32_t operator()(U element) const {
     return static_cast<U>(codec_.Encode(element) - least_) >> shift_;
   }
+  U Key(uint32_t field) const { return least_ + static_cast<U>(uint64_t{field} << shift_); }
 
  private:
   KeyCodec<U> codec_;
@@ -56,8 +57,9 @@ class KeyField {
 };
 
 // Calls move(i, place) for each position, so as to order them by digit(i), which has `bits` bits.
+// Gives the place where each digit ends.
 template <class Digit, class Move>
-void CountingPass(uint64_t length, int bits, Digit digit, Move move) {
+std::vector<uint32_t> CountingPass(uint64_t length, int bits, Digit digit, Move move) {
   // Each task has its own counters, which must stay few beside its values.
   const uint64_t tasks = std::clamp<uint64_t>(length >> (bits + 4), 1, ThreadCount());
   const uint64_t step = TaskCount(length, tasks);
@@ -77,6 +79,9 @@ void CountingPass(uint64_t length, int bits, Digit digit, Move move) {
     for (auto& cursor : cursors) total += std::exchange(cursor[value], total);
   }
   for_each(move);
+  std::vector<uint32_t>& ends = cursors.back();
+  ends.resize(size_t{1} << bits);
+  return std::move(ends);
 }
 
 // The lines that more digits would fill at once do not fit in L2.
@@ -85,11 +90,8 @@ constexpr int kMostCountedBits = 24;
 
 // Calls move(position, place) for each of fewer than 2^32 keys. `scratch` has room for a word each.
 template <class U, class Move>
-void CountingSort(const KeyField<U> field, const U* keys, uint64_t length, uint64_t* scratch,
-                  Move move) {
-  if (field.bits() <= kMostBitsInPass) {
-    return CountingPass(length, field.bits(), [=](uint64_t i) { return field(keys[i]); }, move);
-  }
+void CountTwice(const KeyField<U> field, const U* keys, uint64_t length, uint64_t* scratch,
+                Move move) {
   const int low = field.bits() / 2;
   CountingPass(
       length, low, [=](uint64_t i) { return field(keys[i]) & ((1U << low) - 1); },

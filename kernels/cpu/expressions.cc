@@ -7,6 +7,7 @@
 #include "kernels/cpu/column_machine.h"
 #include "kernels/cpu/cpu_kernels.h"
 #include "kernels/cpu/fold_machines.h"
+#include "kernels/cpu/narrow_program.h"
 #include "kernels/cpu/sweeps.h"
 #include "kernels/cpu/tasks.h"
 #include "kernels/cpu/tile_tree.h"
@@ -129,10 +130,7 @@ class Folder : FoldMachines {
     for (size_t at = 0; at < sources_.size(); at += kLanes) {
       const size_t lanes = std::min(kLanes, sources_.size() - at);
       for (size_t c = 0; c < width_; ++c) Gather(c, &sources_[at], lanes, finish_.input(c));
-      finish_.Run(lanes);
-      for (size_t c = 0; c < width_; ++c)
-        finish_.Store(c, args_.outputs[c], first_output + at, lanes);
-      fits_ &= std::count(finish_.output(width_), finish_.output(width_) + lanes, 0) == 0;
+      fits_ &= FinishInto(first_output + at, lanes);
     }
   }
 
@@ -234,18 +232,18 @@ absl::Status CpuKernels::Map(const expr::Program& program, std::span<const MapIn
     if (node.code == expr::Code::kInput && !inputs[node.value].repeats)
       varying.push_back(node.value);
   }
+  const NarrowProgram narrow = Narrowed(program);
+  const std::vector<void*> arrays(outputs.begin(), outputs.end());
   ForEachTask(length, kStep, [&](uint64_t, uint64_t first, uint64_t count) {
-    ColumnMachine machine(program, inputs.size());
+    ColumnMachine machine(narrow.program, inputs.size(), narrow.lane_size);
     for (size_t i = 0; i < inputs.size(); ++i) {
-      if (!inputs[i].repeats) continue;
-      std::fill_n(machine.input(i), kLanes,
-                  LoadBits(inputs[i].data, SizeOf(program.input_types[i]), 0));
+      if (inputs[i].repeats)
+        machine.Fill(i, LoadBits(inputs[i].data, SizeOf(program.input_types[i]), 0));
     }
-    for (uint64_t at = first; at < first + count; at += kLanes) {
-      const size_t lanes = std::min(kLanes, first + count - at);
+    for (uint64_t at = first; at < first + count; at += machine.lanes()) {
+      const size_t lanes = std::min(machine.lanes(), first + count - at);
       for (size_t i : varying) machine.Load(i, inputs[i].data, at, lanes);
-      machine.Run(lanes);
-      for (size_t i = 0; i < outputs.size(); ++i) machine.Store(i, outputs[i], at, lanes);
+      machine.RunInto(arrays, at, lanes);
     }
   });
   return absl::OkStatus();

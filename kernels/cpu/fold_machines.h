@@ -17,11 +17,18 @@ class FoldMachines {
         combine_(combiner.combine, 2 * width_),
         finish_(combiner.finish, width_) {}
 
-  // Turns `lanes` elements of each input into `width_` columns, which lie `stride` apart.
+  // Turns `lanes` elements of each input into `width_` columns, which lie `stride` apart. With
+  // nowhere to go, they stay in `lift_`.
   void LiftInto(uint64_t first, size_t lanes, Word* to, size_t stride) {
     for (size_t c = 0; c < width_; ++c) lift_.Load(c, args_.inputs[c], first, lanes);
-    lift_.Run(lanes);
-    for (size_t c = 0; c < width_; ++c) std::copy_n(lift_.output(c), lanes, to + c * stride);
+    to == nullptr ? lift_.Run(lanes) : lift_.RunInto(to, stride, lanes);
+  }
+
+  // Writes the outputs from `first` on, for what is in the inputs of `finish_`. Gives false if one
+  // does not fit.
+  bool FinishInto(uint64_t first, size_t lanes) {
+    finish_.RunInto({args_.outputs, width_}, first, lanes);
+    return std::count(finish_.output(width_), finish_.output(width_) + lanes, 0) == 0;
   }
 
   const expr::Combiner& combiner_;

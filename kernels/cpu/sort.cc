@@ -10,6 +10,7 @@
 #include "kernels/core/key_codec.h"
 #include "kernels/cpu/counting_sort.h"
 #include "kernels/cpu/cpu_kernels.h"
+#include "kernels/cpu/key_ranks.h"
 #include "kernels/cpu/sample_sort.h"
 #include "kernels/cpu/tasks.h"
 
@@ -45,6 +46,18 @@ void RestoreTies(const KeyCodec<U> codec, U shared, const U* keys, uint64_t leng
   });
 }
 
+// Writes element(i) from ends[i - 1] up to ends[i].
+template <class Ends, class Element, class U>
+void FillRuns(const Ends& ends, Element element, U* sorted) {
+  ForEachTask(ends.back(), kStep, [&](uint64_t, uint64_t at, uint64_t count) {
+    const uint64_t end = at + count;
+    for (auto run = std::ranges::upper_bound(ends, at); at < end; at = *run++) {
+      if (*run > at)
+        std::fill(sorted + at, sorted + std::min<uint64_t>(*run, end), element(run - ends.begin()));
+    }
+  });
+}
+
 // For keys of 8 or 16 bits: counts each element, and writes it that often.
 template <class U>
 void SortByTally(KeyCodec<U> codec, const U* keys, uint64_t length, U* sorted) {
@@ -61,12 +74,7 @@ void SortByTally(KeyCodec<U> codec, const U* keys, uint64_t length, U* sorted) {
     for (size_t i = 0; i < tables.size(); ++i) ends[codec.Encode(static_cast<U>(i))] += tables[i];
   });
   std::partial_sum(ends.begin(), ends.end(), ends.begin());
-  ForEachTask(length, kStep, [&](uint64_t, uint64_t at, uint64_t count) {
-    const uint64_t end = at + count;
-    for (auto run = std::ranges::upper_bound(ends, at); at < end; at = *run++) {
-      std::fill(sorted + at, sorted + std::min(*run, end), codec.Decode(run - ends.begin()));
-    }
-  });
+  FillRuns(ends, [codec](size_t key) { return codec.Decode(key); }, sorted);
 }
 
 template <class U>
@@ -96,29 +104,65 @@ void SortKeys(KeyCodec<uint8_t> codec, const uint8_t* keys, uint64_t length, uin
   for (uint64_t i = 0; i < length; ++i) sorted[i] = codec.Decode(wide[i]);
 }
 
-// Gives false if the keys differ in too many bits for so short an array.
+// Calls sort(move), where move(i, place) puts the i-th key's payload in the output.
+template <class Sort>
+void WithMove(const SortSpec& spec, const SortArgs& args, Sort sort) {
+  if (spec.payload == SortSpec::Payload::kIndices) {
+    return sort([to = reinterpret_cast<uint64_t*>(args.sorted_payload)](
+                    uint64_t i, uint32_t place) { to[place] = i; });
+  }
+  WithWidth(spec.payload_size, [&]<class V>(V) {
+    sort([args](uint64_t i, uint32_t place) {
+      reinterpret_cast<V*>(args.sorted_payload)[place] = reinterpret_cast<const V*>(args.values)[i];
+    });
+  });
+}
+
+// Gives false if the keys are too many, and differ in too many bits, for so short an array.
 template <class U>
 bool TrySortByCounting(KeyCodec<U> codec, const SortSpec& spec, const SortArgs& args,
                        std::byte* scratch) {
-  if (args.length < 1024 || args.length >> 32 != 0) return false;
+  const uint64_t length = args.length;
+  if (length < 1024 || length >> 32 != 0) return false;
   const auto* const keys = reinterpret_cast<const U*>(args.keys);
-  const int most_bits = args.length >> 16 != 0 ? kMostCountedBits : 10;
-  const KeyField<U> field(codec, keys, args.length, most_bits);
-  if (field.bits() > most_bits) return false;
-  const auto sort = [&](auto move) {
-    CountingSort(field, keys, args.length, reinterpret_cast<uint64_t*>(scratch), move);
-  };
-  if (spec.payload == SortSpec::Payload::kIndices) {
-    sort([to = reinterpret_cast<uint64_t*>(args.sorted_payload)](uint64_t i, uint32_t place) {
-      to[place] = i;
+  auto* const sorted = spec.payload == SortSpec::Payload::kIndices
+                           ? nullptr
+                           : reinterpret_cast<U*>(args.sorted_keys);
+  // Where a digit stands for one key, the keys need not move.
+  const auto count_once = [&](int bits, auto digit, auto key_of) {
+    WithMove(spec, args, [&](auto move) {
+      const std::vector<uint32_t> ends = CountingPass(length, bits, digit, move);
+      if (sorted != nullptr)
+        FillRuns(ends, [&](size_t i) { return codec.Decode(key_of(i)); }, sorted);
     });
     return true;
+  };
+
+  const bool is_long = length >> 16 != 0;
+  const int most_bits = is_long ? kMostBitsInPass : 10;
+  if (const KeyField<U> field(codec, keys, length, most_bits); field.bits() <= most_bits) {
+    return count_once(
+        field.bits(), [=](uint64_t i) { return field(keys[i]); },
+        [&](size_t digit) { return field.Key(digit); });
   }
-  WithWidth(spec.payload_size, [&]<class V>(V) {
-    sort([keys, args](uint64_t i, uint32_t place) {
-      reinterpret_cast<U*>(args.sorted_keys)[place] = keys[i];
-      reinterpret_cast<V*>(args.sorted_payload)[place] = reinterpret_cast<const V*>(args.values)[i];
-    });
+  if (!is_long) return false;
+  if constexpr (sizeof(U) >= 4) {
+    auto* const ranks = reinterpret_cast<uint16_t*>(scratch);
+    if (const auto distinct = RankKeys(codec, keys, length, 1 << most_bits, ranks);
+        !distinct.empty()) {
+      return count_once(
+          std::bit_width(distinct.size() - 1), [ranks](uint64_t i) { return ranks[i]; },
+          [&](size_t rank) { return distinct[rank]; });
+    }
+  }
+  const KeyField<U> field(codec, keys, length, kMostCountedBits);
+  if (field.bits() > kMostCountedBits) return false;
+  WithMove(spec, args, [&](auto move) {
+    CountTwice(field, keys, length, reinterpret_cast<uint64_t*>(scratch),
+               [=](uint64_t i, uint32_t place) {
+                 if (sorted != nullptr) sorted[place] = keys[i];
+                 move(i, place);
+               });
   });
   return true;
 }
@@ -228,12 +272,9 @@ absl::Status CpuKernels::Sort(const SortSpec& spec, const SortArgs& args, std::b
     auto* sorted = reinterpret_cast<U*>(args.sorted_keys);
     if (spec.payload == SortSpec::Payload::kNone) {
       SortKeys(codec, keys, args.length, sorted, scratch);
-    } else if (TrySortByCounting(codec, spec, args, scratch)) {
-      return;
-    } else if (PairSize(spec, args.length) == 8) {
-      SortPairs<uint64_t>(codec, spec, args, scratch);
-    } else {
-      SortPairs<hwy::uint128_t>(codec, spec, args, scratch);
+    } else if (!TrySortByCounting(codec, spec, args, scratch)) {
+      PairSize(spec, args.length) == 8 ? SortPairs<uint64_t>(codec, spec, args, scratch)
+                                       : SortPairs<hwy::uint128_t>(codec, spec, args, scratch);
     }
     if (spec.payload == SortSpec::Payload::kIndices) return;
     for (int i = 0; i < codec.shared_key_count(); ++i) {

@@ -15,7 +15,7 @@ class TileTree : FoldMachines {
   TileTree(const expr::Combiner& combiner, const SegmentFoldArgs& args);
 
   // Builds the tree of the tile that starts at `first`, and gives its root.
-  expr::Tuple Total(uint64_t first);
+  expr::Tuple Total(uint64_t first, bool keeps_leaves = false);
 
   // Writes the tile's outputs, which go on from `before` and end with `after`. Gives false if one
   // does not fit.

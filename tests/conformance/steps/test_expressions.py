@@ -58,11 +58,24 @@ def test_random_expressions(gpu, backend, rng):
         check(gpu, [language.random_expression(rng, variables, 3) for _ in range(8)], **variables)
 
 
+def test_narrow_arrays_give_what_wide_ones_would(gpu, backend, rng):
+    """One expression to a map, since the CPU picks its lanes for all of a map's outputs."""
+    narrow = [name for name in NUMPY_TYPES if np.dtype(name).itemsize <= 4]
+    plain = {k: v for k, v in BINARY.items() if not any(s in k for s in ("//", "%", "**", ">>"))}
+    for dtype in some(backend, narrow, ["int16"]):
+        x, y = (grid.ravel() for grid in np.meshgrid(*[edge_values(dtype)] * 2))
+        for _ in range(some(backend, 300, 1)):
+            variables = {"x": x, "y": y, "z": tied(rng, language.pick(rng, narrow), len(x))}
+            expression = language.random_expression(rng, variables, rng.integers(1, 4), plain)
+            check(gpu, [expression], **variables)
+
+
 @pytest.mark.parametrize("length", [0, 1, *around(256, 1024, 65536)])
 def test_any_length(gpu, rng, length):
     x, k = rng.standard_normal(length), any_bits(rng, "int16", length)
     same(gpu.map("x * k + 1, k > 0", x=x, k=k), (x * k + 1, k > 0))
     same(gpu.map("x * k + 1, k > 0", x=x, k=np.int16(3))[0], x * 3 + 1)
+    same(gpu.map("let y = k * k + 1; (y, k, y)", k=k), (k * k + 1, k, k * k + 1))
 
 
 def test_where_numpy_has_no_answer(gpu):

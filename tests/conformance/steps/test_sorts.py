@@ -12,6 +12,7 @@ from conformance.steps.samples import (
     TYPES,
     any_bits,
     around,
+    edge_values,
     every_shape,
     mixed,
     offsets_of,
@@ -92,7 +93,9 @@ def test_later_keys_settle_ties(gpu, rng, keys, values, segmented):
         check(gpu, by, moved, offsets if segmented else None, descending)
 
 
-@pytest.mark.parametrize("shape", [(5, 7), (3, 1, 4), (37, 65, 33), (4500, 3)], ids=str)
+@pytest.mark.parametrize(
+    "shape", [(5, 7), (3, 1, 4), (37, 65, 33), (4500, 3), (3, 2, 700)], ids=str
+)
 def test_each_line_along_an_axis_is_sorted(gpu, rng, shape):
     x, y = rng.integers(0, 9, (2, *shape), np.int16)
     same(gpu.sort(x), np.sort(x))
@@ -168,3 +171,16 @@ def test_bad_sorts_are_refused(gpu, refused):
         gpu.top_k(x, -1)
     with refused("one dimension"):
         gpu.top_k(x.reshape(2, 2), 1)
+
+
+@pytest.mark.parametrize("dtype", ["int32", "float32", "int64", "float64"])
+def test_few_keys_that_lie_far_apart(gpu, rng, dtype):
+    for distinct, descending in [(2, False), (300, True), (16_000, False), (20_000, True)]:
+        keys = rng.choice(np.append(any_bits(rng, dtype, distinct), edge_values(dtype)), 150_001)
+        check(gpu, (keys,), (any_bits(rng, "uint32", len(keys)),), None, [descending])
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32", "int64"])
+def test_columns_of_every_width(gpu, rng, dtype):
+    x = rng.integers(200, size=(2, 131, 67)).astype(dtype)
+    same(gpu.sort(x, axis=1), np.sort(x, axis=1))
