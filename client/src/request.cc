@@ -130,8 +130,11 @@ bool IsPlain(const Job& job) {
   const auto deferred = [](const Input* input) {
     return std::holds_alternative<Deferred>(input->array);
   };
-  return job.kind <= Kind::kCopy && !job.user_op && job.op < Op::kCount && !job.fold.axis &&
-         !job.sort.axis && inputs.size() == job.inputs.size() &&
+  // A mean with options stays a pipeline, so that they are checked before anything is sent.
+  const bool mean = job.kind == Kind::kReduce && job.op == Op::kMean && job.into.empty() &&
+                    !job.fold.initial && !job.fold.result_type && !job.inputs[0].times;
+  return job.kind <= Kind::kCopy && !job.user_op && (job.op < Op::kCount || mean) &&
+         !job.fold.axis && !job.sort.axis && inputs.size() == job.inputs.size() &&
          inputs.size() <= (job.kind == Kind::kSort ? 2 : 1) &&
          std::ranges::none_of(inputs, deferred);
 }

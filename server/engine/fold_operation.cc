@@ -6,7 +6,7 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
-#include "kernels/core/fold.h"
+#include "kernels/core/elementwise.h"
 
 namespace gpuprim::server {
 namespace {
@@ -46,7 +46,7 @@ absl::StatusOr<Partial> MergeCarry(const FoldRequest& request, const FoldSpec& s
 }
 
 // Each batch is first reduced, so that the next need not wait for its scan.
-class FoldOperation final : public Operation {
+class FoldOperation : public Operation {
  public:
   FoldOperation(const FoldRequest& request, const Fold& fold, Partial carry, uint64_t length)
       : kind_(request.kind),
@@ -131,7 +131,32 @@ class FoldOperation final : public Operation {
   std::map<uint64_t, Partial> prefixes_;  // What comes before each batch that has yet to scan.
 };
 
+class MeanOperation final : public FoldOperation {
+ public:
+  MeanOperation(const Fold& sum, uint64_t length, DType result)
+      : FoldOperation({Kind::kReduce, Op::kSum}, sum, Partial(sum.spec(), 0), length),
+        whole_(Segments::Even(1, length)),
+        result_(result) {}
+
+  absl::Status Finish(JobResult& result) override {
+    ABSL_RETURN_IF_ERROR(FoldOperation::Finish(result));
+    const double sum = *result.value->To<double>();
+    uint64_t mean = 0;
+    DivideByCounts{whole_, &sum, {&mean, static_cast<int>(SizeOf(result_))}, result_}(0);
+    result.value = Scalar::Load(result_, &mean);
+    return absl::OkStatus();
+  }
+
+ private:
+  const Segments whole_;
+  const DType result_;
+};
+
 }  // namespace
+
+std::unique_ptr<Operation> NewMeanOperation(const Fold& sum, uint64_t length, DType result) {
+  return std::make_unique<MeanOperation>(sum, length, result);
+}
 
 absl::StatusOr<std::unique_ptr<Operation>> NewFoldOperation(const FoldRequest& request,
                                                             const ArrayShape& input) {

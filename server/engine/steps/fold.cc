@@ -98,22 +98,17 @@ absl::StatusOr<Column> Count(Workspace& space, const CheckedStep& step, const Se
   return counts;
 }
 
-// In float64. While every partial sum of integers is exact there, their integer sum has the same
-// bits.
+// In float64.
 absl::StatusOr<Column> FloatSums(Workspace& space, const Fold& sum, const Column& input,
                                  const Segments& segments, uint64_t columns) {
-  if (IsFloat(input.type))
-    return FoldBuiltIn(space, sum, FoldKind::kReduce, input, segments, columns);
   const auto widen = [&](const Column& from, const Column& to) {
     return space.Do({WidenIntegers{{from.data(), from.type}, to.as<uint64_t>(), true}},
                     from.length);
   };
-  if (Uint128{segments.longest} << 8 * SizeOf(input.type) <= Uint128{1} << 53) {
-    ABSL_ASSIGN_OR_RETURN(const Fold exact,
-                          Fold::Create({Op::kSum, input.type, DType::kInt64}, std::nullopt));
+  if (const std::optional<Fold> direct = SumForMean(input.type, segments.longest)) {
     ABSL_ASSIGN_OR_RETURN(Column sums,
-                          FoldBuiltIn(space, exact, FoldKind::kReduce, input, segments, columns));
-    ABSL_RETURN_IF_ERROR(widen(sums, sums));
+                          FoldBuiltIn(space, *direct, FoldKind::kReduce, input, segments, columns));
+    if (!IsFloat(input.type)) ABSL_RETURN_IF_ERROR(widen(sums, sums));
     return sums;
   }
   ABSL_ASSIGN_OR_RETURN(const Column floats, space.New(DType::kFloat64, input.length));
@@ -131,6 +126,14 @@ absl::StatusOr<Column> Mean(Workspace& space, const Fold& sum, DType result, con
 }
 
 }  // namespace
+
+// While every partial sum of integers is exact in float64, their integer sum has the same bits.
+std::optional<Fold> SumForMean(DType input, uint64_t length) {
+  if (!IsFloat(input) && Uint128{length} << 8 * SizeOf(input) > Uint128{1} << 53)
+    return std::nullopt;
+  return *Fold::Create({Op::kSum, input, IsFloat(input) ? DType::kFloat64 : DType::kInt64},
+                       std::nullopt);
+}
 
 absl::StatusOr<std::optional<Fold>> FoldOf(const CheckedStep& step, const ArrayShape& input) {
   const Op* op = std::get_if<Op>(&step.op);

@@ -20,4 +20,7 @@ absl::StatusOr<Column> FoldBuiltIn(Workspace& space, const Fold& fold, FoldKind 
 absl::StatusOr<Columns> FoldStep(Workspace& space, const CheckedStep& step, const Columns& values,
                                  const Segments& segments, uint64_t columns);
 
+// The sum for a mean of up to `length` values, unless they must first be converted to float64.
+std::optional<Fold> SumForMean(DType input, uint64_t length);
+
 }  // namespace gpuprim::server

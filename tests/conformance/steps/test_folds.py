@@ -253,3 +253,11 @@ def test_options_that_do_not_go_together(gpu, refused):
     for op, dtype in [("count", "float32"), ("mean", "int64"), ("sum", "float64")]:
         with refused(f"result_type.*{dtype}"):
             gpu.reduce(x, op, offsets=[0, 4], dtype=dtype)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int16", "int64", "float16", "float32", "float64"])
+def test_a_whole_mean_has_one_segments_bits(gpu, rng, dtype):
+    for length, result in [(1, None), (999, "float16"), (70_000, None), (2_500_001, None)]:
+        x = values_for(rng, "sum", dtype, length)
+        expected = gpu.reduce(x, "mean", offsets=[0, length], dtype=result)[0]
+        same(gpu.reduce(x, "mean", dtype=result), expected)
