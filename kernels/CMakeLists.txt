@@ -32,7 +32,8 @@ if(GPUPRIM_CUDA)
 
   # The files that NVRTC compiles with each expression go into the program as text.
   foreach(header core/portable.h core/segments.h expr/primitives.h cuda/fold_levels.h
-          cuda/fold_pieces.cuh cuda/map_args.h cuda/segment_fold.cuh cuda/sweeps.cuh
+          cuda/fold_pieces.cuh cuda/look_back.cuh cuda/map_args.h cuda/scan_tiles.cuh
+          cuda/segment_fold.cuh cuda/sweeps.cuh cuda/tile_pass.h cuda/tiles.cuh
           cuda/user_kernels.cuh)
     file(READ ${header} text)
     string(APPEND embedded "{\"kernels/${header}\", R\"header(${text})header\"},\n")
@@ -41,7 +42,7 @@ if(GPUPRIM_CUDA)
   configure_file(cuda/headers.cc.in headers.cc @ONLY)
 
   add_library(gpuprim_cuda_kernels STATIC cuda/sort.cu cuda/segment_fold.cu cuda/fold.cu
-    cuda/segment_sort.cu cuda/sample_sort/sample_sort.cu cuda/elementwise.cu
+    cuda/segment_sort.cu cuda/sample_sort/sample_sort.cu cuda/elementwise.cu cuda/copy.cu
     cuda/disk_cache.cc cuda/expressions.cc
     cuda/kernel_cache.cc cuda/launch.cc cuda/nvrtc.cc cuda/source.cc
     ${CMAKE_CURRENT_BINARY_DIR}/headers.cc)

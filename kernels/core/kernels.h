@@ -159,9 +159,7 @@ class Kernels {
   // Gets an expression ready for Map or FoldSegments, which do that themselves otherwise. It may
   // take a second. Unless `wait`, it only says whether the expression is ready.
   virtual absl::StatusOr<bool> Prepare(const expr::Program&, bool /*wait*/) { return true; }
-  virtual absl::StatusOr<bool> Prepare(const expr::Combiner&, bool /*scans*/, bool /*wait*/) {
-    return true;
-  }
+  virtual absl::StatusOr<bool> Prepare(const expr::Combiner&, bool /*wait*/) { return true; }
 };
 
 }  // namespace gpuprim

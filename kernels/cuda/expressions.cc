@@ -7,6 +7,7 @@
 #include "kernels/cuda/fold_launch.h"
 #include "kernels/cuda/map_args.h"
 #include "kernels/cuda/nvrtc.h"
+#include "kernels/cuda/source.h"
 
 namespace gpuprim::cuda {
 namespace {
@@ -28,6 +29,26 @@ const void* Kernel(const KernelCache::Module& module, const char* name) {
   cudaKernel_t kernel = nullptr;
   cudaLibraryGetKernel(&kernel, static_cast<cudaLibrary_t>(module.get()), name);
   return kernel;
+}
+
+absl::StatusOr<bool> FoldInOnePass(Stream stream, const KernelCache::Module& module,
+                                   const expr::Combiner& combiner, const SegmentFoldArgs& args,
+                                   std::byte* scratch) {
+  uint64_t& misfit = stream.mailbox->words[0] = 0;
+  char fold = 0;  // It has no members.
+  StartPass<expr::Word>(stream, Kernel(module, "Pass"), combiner.scans, &fold,
+                        SizeOf(combiner.lift.input_types[0]),
+                        {.input = args.inputs[0],
+                         .output = args.outputs[0],
+                         .length = args.segments.length,
+                         .exclusive = args.kind == FoldKind::kExclusiveScan,
+                         .has_initial = combiner.initial.has_value(),
+                         .initial = combiner.initial.value_or(expr::Tuple())[0],
+                         .first = combiner.empty.value_or(expr::Tuple())[0],
+                         .misfit = &misfit},
+                        scratch);
+  ABSL_RETURN_IF_ERROR(Wait(stream.handle));
+  return misfit == 0;
 }
 
 }  // namespace
@@ -65,6 +86,7 @@ absl::Status Map(Stream stream, const KernelCache::Module& module, const expr::P
 absl::StatusOr<bool> FoldSegments(Stream stream, const KernelCache::Module& module,
                                   const expr::Combiner& combiner, const SegmentFoldArgs& args,
                                   std::byte* scratch) {
+  if (TakesOnePass(combiner)) return FoldInOnePass(stream, module, combiner, args, scratch);
   // The members of a UserFold.
   const size_t width = combiner.width();
   expr::Word fold[2 * kMaxTuple + 1] = {};

@@ -2,8 +2,9 @@
 #include <bit>
 
 #include "absl/status/status_macros.h"
-#include "kernels/cuda/fold_tiles.cuh"
-#include "kernels/cuda/launch.h"
+#include "kernels/cuda/fold_launch.h"
+#include "kernels/cuda/reduce_tiles.cuh"
+#include "kernels/cuda/scan_tiles.cuh"
 #include "kernels/cuda/short_sum.h"
 
 namespace gpuprim::cuda {
@@ -18,32 +19,37 @@ Acc* After(Acc* totals, uint64_t count) {
 template <class F>
 void ReduceLevel(cudaStream_t stream, const F& fold, const typename F::In* input, uint64_t length,
                  uint64_t start, typename F::Acc* totals, Accumulator* blocks) {
-  ReduceTiles<<<Grid(length, kTile<F>), kThreads, 0, stream>>>(fold, input, length, start, totals,
-                                                               blocks);
+  ReduceTiles<<<Grid(length, kTile<F>), kTileThreads, 0, stream>>>(fold, input, length, start,
+                                                                   totals, blocks);
   if (const uint64_t tiles = length / kTile<F>; tiles > 0) {
     ReduceLevel(stream, TotalsFold<typename F::Monoid>(), totals, tiles, 0, After(totals, tiles),
                 blocks + std::countr_zero<unsigned>(kTile<F>));
   }
 }
 
-// On an H100, blocks wait for totals below 256, and tiles leave the cache above 384.
-constexpr unsigned kLag = 320;
+template <class F>
+__global__ void __launch_bounds__(kTileThreads) Scans(F fold, PassOf<F> pass) {
+  ScanTiles(fold, pass);
+}
 
 // Misfits, if they are errors, set the mailbox's first word.
 template <class F>
-void StartScan(Stream stream, const F& fold, const ScanArgs& args, int result_size, bool checked,
+void StartScan(Stream stream, F fold, const ScanArgs& args, int result_size, bool checked,
                std::byte* scratch) {
   using Acc = F::Acc;
-  const unsigned tiles = Grid(args.length, kTile<F>);
-  const ScanOutput<Acc> output = {args.output,          result_size,
-                                  args.exclusive,       args.initial.As<Acc>(),
-                                  args.first.As<Acc>(), checked ? stream.mailbox->words : nullptr};
-  cudaMemsetAsync(scratch, 0, PublishedBelow(kLookBackLevels, tiles) * sizeof(Published<Acc>),
-                  stream.handle);
-  const unsigned lag = tiles <= kLag ? 0 : kLag;
-  ScanTiles<<<tiles + lag, kThreads, 0, stream.handle>>>(
-      fold, reinterpret_cast<const F::In*>(args.input), args.length, args.prefix.As<Acc>(),
-      {reinterpret_cast<Published<Acc>*>(scratch), tiles}, lag, output);
+  StartPass<Acc>(stream, reinterpret_cast<const void*>(Scans<F>), /*scans=*/true, &fold,
+                 sizeof(typename F::In),
+                 {.input = args.input,
+                  .output = args.output,
+                  .length = args.length,
+                  .output_size = result_size,
+                  .exclusive = args.exclusive,
+                  .has_initial = true,
+                  .prefix = args.prefix.As<Acc>(),
+                  .initial = args.initial.As<Acc>(),
+                  .first = args.first.As<Acc>(),
+                  .misfit = checked ? stream.mailbox->words : nullptr},
+                 scratch);
 }
 
 }  // namespace

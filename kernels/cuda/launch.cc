@@ -17,7 +17,7 @@ absl::Status ToStatus(cudaError_t error, std::string_view doing) {
           absl::StrCat(doing, ": ", cudaGetErrorString(error), " (CUDA error ", error, ")")};
 }
 
-absl::Status Wait(cudaStream_t stream) {
+absl::Status Wait(cudaStream_t stream, const volatile uint64_t* signal) {
   using namespace std::chrono_literals;
   const cudaError_t launch = cudaGetLastError();
   // Most waits are shorter than a sleep. Long ones must not burn a container's CPU quota.
@@ -29,6 +29,11 @@ absl::Status Wait(cudaStream_t stream) {
   const bool behind = (waiting += bulk) > kEnoughWaiting && bulk;
   cudaError_t state;
   while ((state = cudaStreamQuery(stream)) == cudaErrorNotReady) {
+    if (signal != nullptr && *signal != 0 && launch == cudaSuccess) {
+      std::atomic_thread_fence(std::memory_order_acquire);
+      state = cudaSuccess;
+      break;
+    }
     if (!behind && std::chrono::steady_clock::now() < spin_until) {
       std::this_thread::yield();
     } else {

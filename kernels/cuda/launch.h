@@ -52,8 +52,9 @@ class Arena {
 // OK, or the error with what was being done.
 absl::Status ToStatus(cudaError_t error, std::string_view doing);
 
-// Waits for the stream's work, and reports any error in launching or running it.
-absl::Status Wait(cudaStream_t stream);
+// Waits for the stream's work, or until it sets `signal`, which is pinned. Reports any error in
+// launching or running it.
+absl::Status Wait(cudaStream_t stream, const volatile uint64_t* signal = nullptr);
 
 // Zeroes the stream's words. And waits, with them then in the mailbox.
 void ClearWords(Stream stream);
@@ -61,6 +62,10 @@ absl::Status FetchWords(Stream stream);
 
 // Queues an exclusive sum of the counts, in place, with FoldScratchBytes(length) of scratch.
 void StartOffsets(Stream stream, uint32_t* counts, uint64_t length, std::byte* scratch);
+
+// These two are as in Device.
+absl::Status Copy(Stream stream, std::byte* to, const std::byte* from, uint64_t size);
+absl::Status CopyCached(Stream stream, std::byte* to, const std::byte* from, uint64_t size);
 
 // These are as in Kernels.
 uint64_t FoldScratchBytes(uint64_t length);

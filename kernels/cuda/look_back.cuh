@@ -7,11 +7,9 @@
 #pragma once
 
 #include "kernels/cuda/sweeps.cuh"
+#include "kernels/cuda/tile_pass.h"
 
 namespace gpuprim::cuda {
-
-// A grid has fewer than 32^7 blocks.
-constexpr int kLookBackLevels = 7;
 
 // Zero until written. Each half of the total has a flag in its own word, so it needs no fence.
 template <class Acc>
@@ -46,13 +44,6 @@ class Published {
 
   volatile uint64_t words_[kWords];
 };
-
-// Each level follows the one below it.
-GPUPRIM_INLINE uint32_t PublishedBelow(int level, uint32_t tiles) {
-  uint32_t count = 0;
-  for (; level > 0; --level, tiles /= 32) count += tiles;
-  return count;
-}
 
 template <class M>
 struct Totals {
@@ -91,15 +82,17 @@ class LookBack {
     const uint32_t before = tile >> 5 * level;
     const int count = max(before % 32, ((tile + 1) >> 5 * level) % 32);
     if (count == 0) return;
-    blocks_[level][threadIdx.x % 32] = totals.Sweep(level, before / 32 * 32, count, M::Identity());
+    blocks_[level][threadIdx.x % 32] = totals.Sweep(level, before / 32 * 32, count, {});
   }
 
-  // After a barrier: `prefix` and then the first `tiles`, which end just before or with that tile.
-  __device__ Acc Through(uint32_t tiles, Acc prefix) const {
-    for (uint32_t left = tiles; left != 0;) {
+  // After a barrier: `prefix`, if the array `continues` one, and then the first `tiles`, which end
+  // just before or with that tile.
+  __device__ Acc Through(uint32_t tiles, Acc prefix, bool continues) const {
+    for (uint32_t left = tiles; left != 0; continues = true) {
       const int bit = 31 - __clz(left);
       left -= 1U << bit;
-      prefix = M::Combine(prefix, blocks_[bit / 5][((tiles - left) >> bit / 5 * 5) % 32 - 1]);
+      const Acc block = blocks_[bit / 5][((tiles - left) >> bit / 5 * 5) % 32 - 1];
+      prefix = continues ? M::Combine(prefix, block) : block;
     }
     return prefix;
   }

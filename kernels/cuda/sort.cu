@@ -8,6 +8,7 @@
 #include <cub/version.cuh>
 
 #include "absl/status/status_macros.h"
+#include "kernels/core/elementwise.h"
 #include "kernels/core/key_codec.h"
 #include "kernels/cuda/launch.h"
 #include "kernels/cuda/sample_sort/sample_sort.h"
@@ -17,68 +18,62 @@ namespace {
 
 using Payload = SortSpec::Payload;
 
-// Device words for the ties of up to two shared keys.
-struct Ties {
-  uint64_t differ[2];  // Whether decoding loses any element's bits.
-  uint64_t selected;   // CUB needs somewhere to put its count.
-};
-
 constexpr int kThreads = 256;
 constexpr int kItems = 8;
 
-// output[i] = f(input[i], i). All loads come first, so the two may be the same array.
-template <class In, class Out, class F>
-__global__ void MapKernel(const In* input, Out* output, uint64_t length, F f) {
+// What is copied before or after the sort. Nothing is copied to null.
+template <class U>
+struct Copies {
+  const U* keys;
+  U* to_keys;    // May be the same array.
+  Bits payload;  // Positions, if it has no data.
+  Bits to_payload;
+};
+
+// Calls work(array), with the array as one of unsigned integers.
+template <class Work>
+__device__ void WithSize(Bits array, Work work) {
+  if (array.size == 4) return work(static_cast<uint32_t*>(array.data));
+  if (array.size == 8) return work(static_cast<uint64_t*>(array.data));
+  if (array.size == 2) return work(static_cast<uint16_t*>(array.data));
+  work(static_cast<uint8_t*>(array.data));
+}
+
+// Encodes the keys, or else decodes them. Encoding marks in `lost` each shared key that stands for
+// other bits than it decodes to.
+template <bool kEncodes, class U>
+__global__ void __launch_bounds__(kThreads)
+    Convert(KeyCodec<U> codec, Copies<U> copies, uint64_t length, uint64_t* lost) {
   const uint64_t first = uint64_t{blockIdx.x} * kThreads * kItems + threadIdx.x;
-  In items[kItems] = {};
+  const auto each = [&](auto work) {
 #pragma unroll
-  for (int k = 0; k < kItems; ++k) {
-    if (input != nullptr && first + k * kThreads < length) items[k] = input[first + k * kThreads];
-  }
-#pragma unroll
-  for (int k = 0; k < kItems; ++k) {
-    const uint64_t i = first + k * kThreads;
-    if (i < length) output[i] = static_cast<Out>(f(items[k], i));
-  }
-}
-
-template <class In, class Out, class F>
-void Map(cudaStream_t stream, const In* input, Out* output, uint64_t length, F f) {
-  MapKernel<<<Grid(length, kThreads * kItems), kThreads, 0, stream>>>(input, output, length, f);
-}
-
-struct Same {
-  __device__ uint64_t operator()(uint64_t element, uint64_t) const { return element; }
-};
-
-struct Position {
-  __device__ uint64_t operator()(uint64_t, uint64_t i) const { return i; }
-};
-
-template <class U>
-struct Encode {
-  __device__ U operator()(U element, uint64_t) const {
-    const U key = codec.Encode(element);
-    if (codec.LosesBits(element)) {
-      uint64_t& differ = ties->differ[key == codec.shared_key(0) ? 0 : 1];
-      if (differ == 0) differ = 1;
+    for (int k = 0; k < kItems; ++k) {
+      if (first + k * kThreads < length) work(k, first + k * kThreads);
     }
-    return key;
+  };
+  U keys[kItems] = {};
+  uint64_t payload[kItems] = {};
+  if (copies.to_keys != nullptr) each([&](int k, uint64_t i) { keys[k] = copies.keys[i]; });
+  if (copies.payload.data == nullptr) {
+    each([&](int k, uint64_t i) { payload[k] = i; });
+  } else {
+    WithSize(copies.payload,
+             [&](auto* from) { each([&](int k, uint64_t i) { payload[k] = from[i]; }); });
   }
-  KeyCodec<U> codec;
-  Ties* ties;
-};
-
-template <class U>
-struct Decode {
-  __device__ U operator()(U key, uint64_t i) const {
-    if (i == 0 && codec.shared_key_count() > 0) memcpy(mailbox, ties->differ, sizeof ties->differ);
-    return codec.Decode(key);
+  if (copies.to_payload.data != nullptr) {
+    WithSize(copies.to_payload,
+             [&](auto* to) { each([&](int k, uint64_t i) { to[i] = payload[k]; }); });
   }
-  KeyCodec<U> codec;
-  const Ties* ties;
-  uint64_t* mailbox;
-};
+  if (copies.to_keys == nullptr) return;
+  int loses = 0;
+  each([&](int k, uint64_t i) {
+    const U key = copies.to_keys[i] = kEncodes ? codec.Encode(keys[k]) : codec.Decode(keys[k]);
+    if (kEncodes && codec.LosesBits(keys[k])) loses |= key == codec.shared_key(0) ? 1 : 2;
+  });
+  for (int i = 0; kEncodes && i < codec.shared_key_count(); ++i) {
+    if (__syncthreads_or(loses >> i & 1) && threadIdx.x == 0) lost[i] = 1;
+  }
+}
 
 template <class U>
 struct HasKey {
@@ -103,13 +98,16 @@ class Sorter {
         codec_(spec.order()),
         input_(reinterpret_cast<const U*>(args.keys)),
         output_(reinterpret_cast<U*>(args.sorted_keys)),
-        arena_(scratch),
-        ties_(arena_.Take<Ties>(1)) {
-    // An output serves as one of CUB's two buffers wherever it has the right width.
+        arena_(scratch) {
+    // An output serves as one of CUB's two buffers wherever it has the right width. Indices that
+    // are widened last leave their output free for keys until then.
     const uint64_t length = args.length;
-    if (!direct()) {
-      keys_.d_buffers[0] = spec.payload == Payload::kIndices ? arena_.Take<U>(length) : output_;
-      keys_.d_buffers[1] = arena_.Take<U>(length);
+    const bool indices = spec.payload == Payload::kIndices;
+    const size_t homes =
+        !indices ? 1 : (spec.payload_size > sizeof(P) ? spec.payload_size / sizeof(U) : 0);
+    U* const home = indices ? reinterpret_cast<U*>(args.sorted_payload) : output_;
+    for (size_t i = 0; i < 2 && !direct(); ++i) {
+      keys_.d_buffers[i] = i < homes ? home + i * length : arena_.Take<U>(length);
     }
     if (kPairs && !direct()) {
       payload_.d_buffers[0] = spec.payload_size == sizeof(P)
@@ -119,7 +117,7 @@ class Sorter {
     }
     size_t select_bytes = 0;
     RadixSort(nullptr, cub_bytes_, nullptr);
-    if (restores()) Select(nullptr, select_bytes, 0, 0, nullptr);
+    if (restores()) Select(nullptr, select_bytes, 0, 0, {});
     cub_bytes_ = std::max(cub_bytes_, select_bytes);
     cub_memory_ = arena_.Take<std::byte>(cub_bytes_);
   }
@@ -128,26 +126,35 @@ class Sorter {
 
   absl::Status Run(Stream stream) {
     const cudaStream_t on = stream.handle;
-    if (codec_.shared_key_count() > 0) cudaMemsetAsync(ties_, 0, sizeof(Ties), on);
-    if (!direct()) {
-      Map(on, input_, keys_.Current(), args_.length, Encode<U>{codec_, ties_});
-      if constexpr (kPairs) LoadPayload(on);
-    }
+    uint64_t* const found = stream.mailbox->words;  // Two marks of lost bits, and a position.
+    found[0] = found[1] = 0;
+    const auto convert = [&](auto kernel, const Copies<U>& copies) {
+      if (direct() || (copies.to_keys == nullptr && copies.to_payload.data == nullptr)) return;
+      kernel<<<Grid(args_.length, kThreads * kItems), kThreads, 0, on>>>(codec_, copies,
+                                                                         args_.length, found);
+    };
+    const bool indices = spec_.payload == Payload::kIndices;
+    const int size = spec_.payload_size;
+    const std::byte* const values = spec_.payload == Payload::kValues ? args_.values : nullptr;
+    convert(Convert<true, U>, {input_,
+                               keys_.Current(),
+                               {const_cast<std::byte*>(values), size},
+                               {payload_.Current(), sizeof(P)}});
     ABSL_RETURN_IF_ERROR(Check(RadixSort(cub_memory_, cub_bytes_, on), on));
-    if (direct()) return Wait(on);
-    if constexpr (kPairs) StorePayload(on);
-    if (spec_.payload == Payload::kIndices) return Wait(on);
-
-    uint64_t* const found = stream.mailbox->words;  // Ties::differ, and then a position.
-    if (!codec_.is_identity() || keys_.Current() != output_) {
-      Map(on, keys_.Current(), output_, args_.length, Decode<U>{codec_, ties_, found});
-    }
+    const bool keys_done = indices || (codec_.is_identity() && keys_.Current() == output_);
+    void* const moved = payload_.Current();
+    convert(Convert<false, U>,
+            {keys_.Current(),
+             keys_done ? nullptr : output_,
+             {moved, sizeof(P)},
+             {!kPairs || moved == args_.sorted_payload ? nullptr : args_.sorted_payload, size}});
     ABSL_RETURN_IF_ERROR(Wait(on));
+    if (indices) return absl::OkStatus();
     for (int i = 0; i < codec_.shared_key_count(); ++i) {
       if (found[i] == 0) continue;
       FindFirst<<<1, 1, 0, on>>>(codec_, output_, args_.length, codec_.shared_key(i), found + 2);
       ABSL_RETURN_IF_ERROR(Wait(on));
-      ABSL_RETURN_IF_ERROR(Check(Select(cub_memory_, cub_bytes_, i, found[2], on), on));
+      ABSL_RETURN_IF_ERROR(Check(Select(cub_memory_, cub_bytes_, i, found[2], stream), on));
       ABSL_RETURN_IF_ERROR(Wait(on));
     }
     return absl::OkStatus();
@@ -188,29 +195,9 @@ class Sorter {
     }
   }
 
-  cudaError_t Select(void* memory, size_t& bytes, int shared, uint64_t first, cudaStream_t stream) {
-    return cub::DeviceSelect::If(memory, bytes, input_, output_ + first,
-                                 memory == nullptr ? nullptr : &ties_->selected, args_.length,
-                                 HasKey<U>{codec_, codec_.shared_key(shared)}, stream);
-  }
-
-  void LoadPayload(cudaStream_t stream) {
-    if (spec_.payload == Payload::kIndices) {
-      Map(stream, static_cast<const P*>(nullptr), payload_.Current(), args_.length, Position());
-      return;
-    }
-    WithWidth(spec_.payload_size, [&]<class V>(V) {
-      Map(stream, reinterpret_cast<const V*>(args_.values), payload_.Current(), args_.length,
-          Same());
-    });
-  }
-
-  void StorePayload(cudaStream_t stream) {
-    if (static_cast<void*>(payload_.Current()) == args_.sorted_payload) return;
-    WithWidth(spec_.payload_size, [&]<class V>(V) {
-      Map(stream, payload_.Current(), reinterpret_cast<V*>(args_.sorted_payload), args_.length,
-          Same());
-    });
+  cudaError_t Select(void* memory, size_t& bytes, int shared, uint64_t first, Stream stream) {
+    return cub::DeviceSelect::If(memory, bytes, input_, output_ + first, stream.words, args_.length,
+                                 HasKey<U>{codec_, codec_.shared_key(shared)}, stream.handle);
   }
 
   SortSpec spec_;
@@ -219,7 +206,6 @@ class Sorter {
   const U* input_;
   U* output_;
   Arena arena_;
-  Ties* ties_;
   cub::DoubleBuffer<U> keys_;
   cub::DoubleBuffer<P> payload_;
   size_t cub_bytes_ = 0;
@@ -238,9 +224,10 @@ auto WithSorter(const SortSpec& spec, const SortArgs& args, std::byte* scratch, 
   });
 }
 
-// Below this, the sample sort's fixed costs outweigh the passes that it saves.
+// Below this, the sample sort's fixed costs outweigh the passes that it saves, for awkward keys.
 uint64_t ShortestSampleSort(const SortSpec& spec) {
-  return SizeOf(spec.keys) == 8 ? 1 << 23 : 1 << 24;
+  if (spec.payload == Payload::kNone) return SizeOf(spec.keys) == 8 ? 1 << 22 : 1 << 23;
+  return SizeOf(spec.keys) == 8 ? 1 << 21 : 1 << 22;
 }
 
 }  // namespace

@@ -90,14 +90,27 @@ Map(const __grid_constant__ MapArgs args) { MapItems<Each>(args); }
 )");
 }
 
-std::string FoldSource(const expr::Combiner& combiner, bool scans) {
+std::string FoldSource(const expr::Combiner& combiner) {
+  const std::string programs = absl::StrCat(kPreamble, Define("Lift", combiner.lift, 0, 0),
+                                            Define("Join", combiner.combine, 0, 0),
+                                            Define("Finish", combiner.finish, combiner.width(), 0));
+  if (TakesOnePass(combiner)) {
+    // A reduce scans only one tile, which must not take registers from all the rest.
+    return programs + absl::Substitute(
+                          R"(using Fold = WholeUserFold<Lift, Join, Finish, uint$0_t, uint$1_t>;
+extern "C" __global__ void __launch_bounds__(kTileThreads, $2)
+Pass(Fold fold, PassOf<Fold> pass) { $3(fold, pass); }
+)",
+                          8 * SizeOf(combiner.lift.input_types[0]),
+                          8 * SizeOf(combiner.finish.output_types[0]), combiner.scans ? 4 : 8,
+                          combiner.scans ? "ScanTiles" : "ReduceInOnePass");
+  }
   return absl::StrCat(
-      kPreamble, Define("Lift", combiner.lift, 0, 0), Define("Join", combiner.combine, 0, 0),
-      Define("Finish", combiner.finish, combiner.width(), 0),
-      "using Fold = UserFold<Lift, Join, Finish>;\n", FoldKernel("Blocks", "Fold", "TotalBlocks"),
+      programs, "using Fold = UserFold<Lift, Join, Finish>;\n",
+      FoldKernel("Blocks", "Fold", "TotalBlocks"),
       FoldKernel("UpperBlocks", "UpperFold<Fold>", "TotalBlocks"),
       FoldKernel("Upper", "UpperFold<Fold>", "ScanUpper"),
-      FoldKernel("Last", "Fold", scans ? "ScanSegments" : "ReduceSegments"));
+      FoldKernel("Last", "Fold", combiner.scans ? "ScanSegments" : "ReduceSegments"));
 }
 
 }  // namespace gpuprim::cuda

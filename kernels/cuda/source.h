@@ -11,8 +11,14 @@ namespace gpuprim::cuda {
 // Defines the kernel Map.
 std::string MapSource(const expr::Program& program);
 
-// Defines the kernels Blocks, UpperBlocks, Upper and Last, which are as in FoldKernels.
-std::string FoldSource(const expr::Combiner& combiner, bool scans);
+// Tuples would leave the one-pass kernels too few registers.
+inline bool TakesOnePass(const expr::Combiner& combiner) {
+  return combiner.whole && combiner.width() == 1;
+}
+
+// Defines the kernel Pass, for StartPass; or else Blocks, UpperBlocks, Upper and Last, which are as
+// in FoldKernels.
+std::string FoldSource(const expr::Combiner& combiner);
 
 // The project's files that the source includes, built into the program.
 struct Header {

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "kernels/cuda/map_args.h"
+#include "kernels/cuda/scan_tiles.cuh"
 #include "kernels/cuda/segment_fold.cuh"
 #include "kernels/expr/primitives.h"
 
@@ -78,6 +79,34 @@ struct UserFold {
   Acc initial;
   Acc empty;
   Word has_initial;
+};
+
+// The same for one whole array, in the form of the built-in folds.
+template <class Lifter, class Join, class Finisher, class Input, class Output>
+struct WholeUserFold {
+  using Monoid = WholeUserFold;
+  using In = Input;
+  using Out = Output;
+  using Acc = Word;
+  static constexpr bool kExact = false;
+
+  static GPUPRIM_DEVICE Word Combine(Word a, Word b) {
+    return UserFold<Lifter, Join, Finisher>::Combine({a}, {b}).word[0];
+  }
+
+  GPUPRIM_DEVICE Word Lift(Word element, uint64_t) const {
+    Word acc;
+    Lifter::Run(&element, nullptr, &acc);
+    return acc;
+  }
+
+  template <class>
+  GPUPRIM_DEVICE Out Finish(Word acc, bool& misfit) const {
+    Word results[2];
+    Finisher::Run(&acc, nullptr, results);
+    misfit |= results[1] == 0;
+    return results[0];
+  }
 };
 
 }  // namespace gpuprim::cuda

@@ -61,6 +61,9 @@ struct Combiner {
   std::vector<DType> carried;
   std::optional<Tuple> initial;
   std::optional<Tuple> empty;  // What stands for no values.
+  // How it will be used. A back end may compile for that alone.
+  bool scans = false;
+  bool whole = false;  // There is one segment.
 };
 
 }  // namespace gpuprim::expr

@@ -78,6 +78,8 @@ absl::Status CheckFold(CheckedStep& step, ShapeOf shape) {
   ABSL_ASSIGN_OR_RETURN(step.combiner,
                         expr::CompileOperator(std::get<Operator>(step.op), types,
                                               {step.initial, step.result_type, step.overflow}));
+  step.combiner->scans = step.kind == Kind::kScan;
+  step.combiner->whole = !step.HasSegments();
   if (!step.exclusive || step.combiner->empty) return absl::OkStatus();
   return Invalid(
       "user_op.identity: an exclusive scan starts with it; give it, or an initial value");

@@ -68,6 +68,10 @@ class Device {
 
   // Between any two of: the memory of this back end's devices, and pinned host memory.
   virtual absl::Status Copy(std::byte* to, const std::byte* from, uint64_t size) = 0;
+  // The same, and faster if the CPU has lately used the host memory.
+  virtual absl::Status CopyCached(std::byte* to, const std::byte* from, uint64_t size) {
+    return Copy(to, from, size);
+  }
   virtual absl::Status Upload(std::byte* to, const absl::Cord& from) = 0;
   virtual absl::StatusOr<absl::Cord> Download(const std::byte* from, uint64_t size) = 0;
 

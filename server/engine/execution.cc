@@ -17,6 +17,9 @@ namespace {
 
 using Place = Operand::Place;
 
+// Of a longer array, too little can be in the CPU's caches to matter.
+constexpr uint64_t kMostCachedBytes = 128 << 20;
+
 // Adds the time that `work` takes to `seconds`.
 template <class Work>
 auto Timed(std::atomic<double>& seconds, Work work) {
@@ -225,7 +228,11 @@ class Execution {
   }
 
   absl::Status Copy(const Batch& batch, std::byte* to, const std::byte* from, uint64_t size) {
-    return Timed(copy_seconds_, [&] { return batch.device->Copy(to, from, size); });
+    return Timed(copy_seconds_, [&] {
+      return plan_.length * plan_.widest <= kMostCachedBytes
+                 ? batch.device->CopyCached(to, from, size)
+                 : batch.device->Copy(to, from, size);
+    });
   }
 
   // Arrays that are used in place need no room.

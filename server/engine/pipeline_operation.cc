@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/status/status_macros.h"
+#include "server/engine/fold_operation.h"
 #include "server/engine/steps/fold.h"
 #include "server/engine/steps/run_pipeline.h"
 
@@ -53,10 +54,8 @@ class PipelineOperation final : public Operation {
   absl::StatusOr<bool> Prepare(Kernels& kernels, bool wait) const override {
     for (const CheckedStep& step : pipeline_.steps) {
       if (ProgramOf(step) == nullptr) continue;
-      ABSL_ASSIGN_OR_RETURN(
-          const bool ready,
-          step.program ? kernels.Prepare(*step.program, wait)
-                       : kernels.Prepare(*step.combiner, step.kind == Step::Kind::kScan, wait));
+      ABSL_ASSIGN_OR_RETURN(const bool ready, step.program ? kernels.Prepare(*step.program, wait)
+                                                           : kernels.Prepare(*step.combiner, wait));
       if (!ready) return false;
     }
     return true;
@@ -99,6 +98,13 @@ absl::StatusOr<std::unique_ptr<Operation>> NewPipelineOperation(
     if (step.kind != Step::Kind::kReduce && step.kind != Step::Kind::kScan) continue;
     ABSL_RETURN_IF_ERROR(FoldOf(step, pipeline.shape(step.values[0])).status()).SetPrepend()
         << pipeline.Blame(i);
+  }
+  // A mean that is a plain sum and a division can start before all its input is there.
+  const Op* const op = request.gives_value ? std::get_if<Op>(&pipeline.steps[0].op) : nullptr;
+  if (op != nullptr && *op == Op::kMean) {
+    if (const std::optional<Fold> sum = SumForMean(inputs[0].type, inputs[0].length)) {
+      return NewMeanOperation(*sum, inputs[0].length, pipeline.steps[0].outputs[0].type);
+    }
   }
   return std::make_unique<PipelineOperation>(std::move(pipeline), request.gives_value);
 }

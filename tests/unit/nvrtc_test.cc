@@ -45,14 +45,22 @@ constexpr std::string_view kMaps[] = {
        atan2(x, float64(i64)) ** hypot(y, float64(u64)))"};
 
 struct Fold {
-  expr::Combiner Compile() const { return expr::CompileOperator({text}, inputs, {}).value(); }
+  std::string Source(bool scans) const {
+    expr::Combiner combiner = expr::CompileOperator({text}, inputs, {}).value();
+    combiner.scans = scans;
+    combiner.whole = whole;
+    return FoldSource(combiner);
+  }
 
   std::string name;
   std::string text;
   std::vector<DType> inputs;
+  bool whole = false;
 };
 
 const Fold kFolds[] = {{"Sum", "a + b", {kFloat32}},
+                       {"WholeSum", "a + b", {kInt8}, true},
+                       {"WholeLength", "hypot(a, b)", {kFloat64}, true},
                        {"MovingAverage", "a[0] * b[0], a[1] * b[0] + b[1]", {kFloat16, kBFloat16}},
                        {"Variance",
                         R"(let n = a[0] + b[0]; let d = b[1] - a[1];
@@ -105,8 +113,8 @@ using NvrtcFold = ::testing::TestWithParam<std::tuple<Fold, bool, int>>;
 
 TEST_P(NvrtcFold, Compiles) {
   const auto& [fold, scans, architecture] = GetParam();
-  ExpectToCompile(FoldSource(fold.Compile(), scans), architecture,
-                  {"Blocks", "UpperBlocks", "Upper", "Last"});
+  if (fold.whole) return ExpectToCompile(fold.Source(scans), architecture, {"Pass"});
+  ExpectToCompile(fold.Source(scans), architecture, {"Blocks", "UpperBlocks", "Upper", "Last"});
 }
 
 INSTANTIATE_TEST_SUITE_P(, NvrtcFold,
@@ -135,8 +143,8 @@ TEST(Source, DoesNotDependOnTheCallersNames) {
   const expr::Variable other[] = {{"other", {kFloat32}}};
   EXPECT_EQ(MapSource(expr::CompileMap("let hidden = secret * 2; hidden + 1", secret).value()),
             MapSource(expr::CompileMap("(other*0x2)+1", other).value()));
-  EXPECT_EQ(FoldSource(Fold{"", "let hidden = a; hidden + b", {kInt32}}.Compile(), true),
-            FoldSource(Fold{"", "a+b", {kInt32}}.Compile(), true));
+  EXPECT_EQ((Fold{"", "let hidden = a; hidden + b", {kInt32}}.Source(true)),
+            (Fold{"", "a+b", {kInt32}}.Source(true)));
 }
 
 TEST(Source, MapsThatDifferOnlyInAConstantShareIt) {

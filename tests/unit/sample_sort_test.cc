@@ -7,6 +7,7 @@
 #include <functional>
 #include <memory>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/log/check.h"
 #include "tests/conformance/oracle.h"
 #include "tests/conformance/patterns.h"
@@ -80,10 +81,12 @@ class SampleSort : public ::testing::Test {
     const std::array arrays = {Upload(keys), Upload(values), Allocate(keys.bytes().size()),
                                Allocate(values.bytes().size())};
     const auto scratch = Allocate(cuda::SampleSortScratchBytes(spec, length));
-    cuda::Mailbox mailbox;
-    const auto words = Allocate(sizeof mailbox.words);
+    cuda::Mailbox* mailbox = nullptr;
+    QCHECK_EQ(cudaMallocHost(reinterpret_cast<void**>(&mailbox), sizeof *mailbox), cudaSuccess);
+    const absl::Cleanup unpin = [&] { cudaFreeHost(mailbox); };
+    const auto words = Allocate(sizeof mailbox->words);
     absl::Status status = cuda::SampleSort(
-        {nullptr, &mailbox, reinterpret_cast<uint64_t*>(words.get())}, spec,
+        {nullptr, mailbox, reinterpret_cast<uint64_t*>(words.get())}, spec,
         {arrays[0].get(), arrays[1].get(), arrays[2].get(), arrays[3].get(), length},
         scratch.get());
     if (!status.ok()) return status;
@@ -107,6 +110,10 @@ class SampleSort : public ::testing::Test {
         [&](uint64_t) { return data_.Below(length / 10 + 2) - 1000; },
         [&](uint64_t) { return spread(data_.Below(length / 40 + 2)); },
         [&](uint64_t) { return spread(data_.Below(length / 8000 + 2)); },
+        [&](uint64_t) { return spread(data_.Below(length / 18 + 2)) >> data_.Below(2) * 20; },
+        [&](uint64_t i) {
+          return spread(data_.Below(i % 50 == 0 ? length / 20 : length / 500 + 2));
+        },
         [&](uint64_t) { return data_.Below(200) << top | data_.Below(100000); },
         [&](uint64_t i) { return i == length / 2 ? spread(7) : i % 300; },
     };

@@ -32,15 +32,21 @@ __device__ inline void StoreIf(int condition, uint32_t* to, uint32_t value) {
       "l"(to), "r"(value));
 }
 
+__device__ inline void StoreIf(int condition, uint64_t* to, uint64_t value) {
+  asm volatile(
+      "{ .reg .pred go; setp.ne.s32 go, %0, 0; @go st.global.u64 [%1], %2; }" ::"r"(condition),
+      "l"(to), "l"(value));
+}
+
 // A tile is ranked while it is still on its way in. With no payload to come from, pairs take their
 // positions.
-template <class U, class P>
+template <bool kPacks, class U, class P>
 __global__ void __launch_bounds__(32 * kDealWarps<U, P>, 32 / kDealWarps<U, P>)
     Deal(Level<U> level, Arrays<const U, const P> from, Arrays<U, P> to) {
   constexpr int kDealers = 32 * kDealWarps<U, P>;
   using Memory = DealMemory<U, P>;
   constexpr int kTile = Memory::kTile;
-  constexpr int kAlignment = Memory::kAlignment;
+  constexpr int kAlignment = Memory::kAlignment / (kPacks ? 2 : 1);
   auto& memory = Shared<Memory>();
   const int thread = threadIdx.x;
   const int first = thread / 32 * 32 * kRows + thread % 32;
@@ -59,11 +65,26 @@ __global__ void __launch_bounds__(32 * kDealWarps<U, P>, 32 / kDealWarps<U, P>)
   const uint32_t child_place = thread < kDigits ? place_of(thread) : 0;
   const uint32_t next_place = kAlignment > 1 && thread < kDigits - 1 ? place_of(thread + 1) : 0;
   const uint32_t lead = kAlignment > 1 ? place_of(0) % kAlignment : 0;
-  StartCopy<kDealers>(memory.keys, from.keys + tile.start, tile.length);
-  if constexpr (kPairs<P>) {
-    if (from.payload != nullptr) {
-      StartCopy<kDealers>(memory.payload, from.payload + tile.start, tile.length);
+  from.WithStride([&](auto stride) {
+    const U* const keys = from.keys + tile.start * stride;
+    const P* const payload = from.payload + tile.start * stride;
+    if constexpr (stride == 2) {
+      ForRows<kDealers>(tile.length, [&](int, size_t i) {
+        __pipeline_memcpy_async(memory.keys + i, keys + 2 * i, sizeof(U));
+        __pipeline_memcpy_async(memory.payload + i, keys + 2 * i + 1, sizeof(P));
+      });
+    } else {
+      StartCopy<kDealers>(memory.keys, keys, 1, tile.length);
+      if constexpr (kPairs<P>) {
+        if (from.payload != nullptr) StartCopy<kDealers>(memory.payload, payload, 1, tile.length);
+      }
     }
+  });
+  // The host can plan the next level while this one is dealt.
+  if (blockIdx.x == 0 && thread == 0) {
+    *reinterpret_cast<Found*>(level.mailbox) = *level.found;
+    __threadfence_system();
+    level.mailbox[sizeof(Found) / 8] = 1;
   }
 
   uint32_t items[kRows];
@@ -111,8 +132,12 @@ __global__ void __launch_bounds__(32 * kDealWarps<U, P>, 32 / kDealWarps<U, P>)
         array[target] = value;
       }
     };
-    store(to.keys, key);
-    if constexpr (kPairs<P>) store(to.payload, payload);
+    if constexpr (kPacks) {
+      store(reinterpret_cast<uint64_t*>(to.keys), uint64_t{payload} << 32 | key);
+    } else {
+      store(to.keys, key);
+      if constexpr (kPairs<P>) store(to.payload, payload);
+    }
   };
   const int used = memory.used;
   ForRows<kDealers>(used, [&](int, int i) { write(i); });

@@ -35,14 +35,33 @@ struct LeafMemory {
   Sorter sorter;
 };
 
+// Into the second-level cache.
+template <class T>
+__device__ void Prefetch(const T* array, uint32_t count) {
+  constexpr int kLine = 128 / sizeof(T);
+  if (threadIdx.x * kLine < count) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(array + threadIdx.x * kLine));
+  }
+}
+
 template <class U, class P>
 struct Leaves {
   __device__ void Copy(const Leaf<U>& leaf) const {
-    WriteKeys(leaf, [keys = from.keys + leaf.start](size_t i) { return __ldg(keys + i); });
-    if constexpr (kPairs<P>) {
-      WritePayload(leaf,
-                   [payload = from.payload + leaf.start](size_t i) { return __ldg(payload + i); });
-    }
+    from.WithStride([&](auto stride) {
+      const auto each = [&](auto* array) {
+        return [=, own = array + leaf.start * stride](size_t i) { return __ldg(own + i * stride); };
+      };
+      WriteKeys(leaf, each(from.keys));
+      if constexpr (kPairs<P>) WritePayload(leaf, each(from.payload));
+    });
+  }
+
+  // The payload comes as far as the second-level cache.
+  __device__ void StartLoad(const Leaf<U>& leaf, U* keys) const {
+    from.WithStride([&](auto stride) {
+      StartCopy<kThreads>(keys, from.keys + leaf.start * stride, stride, leaf.length);
+      if constexpr (kPairs<P> && stride == 1) Prefetch(from.payload + leaf.start, leaf.length);
+    });
   }
 
   // In the order that the memory's sorter has found.
@@ -51,7 +70,10 @@ struct Leaves {
     WriteKeys(leaf, [&](int i) { return memory.keys[memory.sorter.Place(i)]; });
     if constexpr (kPairs<P>) {
       __syncthreads();
-      StartCopy<kThreads>(memory.payload, from.payload + leaf.start, leaf.length);
+      from.WithStride([&](auto stride) {
+        StartCopy<kThreads>(memory.payload, from.payload + leaf.start * stride, stride,
+                            leaf.length);
+      });
       AwaitCopies();
       WritePayload(leaf, [&](int i) { return memory.payload[memory.sorter.Place(i)]; });
     }
@@ -82,15 +104,6 @@ struct Leaves {
   uint32_t* declined;  // A count, and then the leaves that FinishByCells left.
 };
 
-// Into the second-level cache.
-template <class T>
-__device__ void Prefetch(const T* array, uint32_t count) {
-  constexpr int kLine = 128 / sizeof(T);
-  if (threadIdx.x * kLine < count) {
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(array + threadIdx.x * kLine));
-  }
-}
-
 template <class U, class P>
 __global__ void __launch_bounds__(kThreads, sizeof(U) == 4 && sizeof(P) <= 4 ? kManyBlocks : 2)
     FinishByCells(Leaves<U, P> leaves) {
@@ -98,8 +111,7 @@ __global__ void __launch_bounds__(kThreads, sizeof(U) == 4 && sizeof(P) <= 4 ? k
   const Leaf<U> leaf = leaves.list[blockIdx.x];
   if (leaf.way == Way::kCopy) return leaves.Copy(leaf);
   if (leaf.way == Way::kCells) {
-    StartCopy<kThreads>(memory.keys, leaves.from.keys + leaf.start, leaf.length);
-    if constexpr (kPairs<P>) Prefetch(leaves.from.payload + leaf.start, leaf.length);
+    leaves.StartLoad(leaf, memory.keys);
     const auto key = [&](int i) { return leaf.codec.Offset(memory.keys[i]); };
     if (memory.sorter.Sort(key, leaf.scale, leaf.length)) return leaves.Write(leaf, memory);
   }
@@ -111,10 +123,9 @@ __global__ void __launch_bounds__(kThreads, 2) FinishByRadix(Leaves<U, P> leaves
   auto& memory = Shared<LeafMemory<U, P, RadixSorter<U>>>();
   for (uint32_t next = blockIdx.x; next < leaves.declined[0]; next += gridDim.x) {
     const Leaf<U> leaf = leaves.list[leaves.declined[1 + next]];
-    StartCopy<kThreads>(memory.keys, leaves.from.keys + leaf.start, leaf.length);
-    if constexpr (kPairs<P>) Prefetch(leaves.from.payload + leaf.start, leaf.length);
+    leaves.StartLoad(leaf, memory.keys);
     AwaitCopies();
-    memory.sorter.Sort(leaves.codec, memory.keys, leaf.length);
+    memory.sorter.Sort(leaves.codec, memory.keys, leaf.length, /*leading=*/24);
     leaves.Write(leaf, memory);
     __syncthreads();
   }

@@ -1,7 +1,7 @@
 // A stable radix sort of up to kLongestLeaf keys in shared memory, which no input makes slow.
 #pragma once
 
-#include "kernels/cuda/sample_sort/work.cuh"
+#include "kernels/cuda/sample_sort/key_set.cuh"
 
 namespace gpuprim::cuda::sample {
 
@@ -9,25 +9,31 @@ namespace gpuprim::cuda::sample {
 template <class U>
 class RadixSorter {
  public:
-  __device__ void Sort(const KeyCodec<U>& codec, const U* elements, int count) {
+  // Of keys that differ in many more bits, the `leading` ones alone are tried first.
+  __device__ void Sort(const KeyCodec<U>& codec, const U* elements, int count, int leading) {
     const auto key = [&](int place) { return codec.Encode(elements[place]); };
-    const U first = key(0);
-    U differing = 0;
-    for (int i = threadIdx.x; i < count; i += kThreads) {
-      order_[i] = i;
-      differing |= key(i) ^ first;
+    const int distinct = set_.Fill(key, count, order_);
+    // Then one pass does it, by ranks. Until that pass, `order_` has slots and not places.
+    const bool few = distinct > 1 && distinct <= kDigits;
+    U differing = 1;
+    if (!few) {
+      const U first = key(0);
+      differing = 0;
+      for (int i = threadIdx.x; i < count; i += kThreads) {
+        order_[i] = i;
+        differing |= key(i) ^ first;
+      }
+      differing = AllReduce(differing, [](U a, U b) { return a | b; });
     }
-    differing = AllReduce(differing, [](U a, U b) { return a | b; });
-
-    // Few distinct keys seldom share their leading bits, so those alone are tried first.
-    const bool very_few =
-        __syncthreads_count(threadIdx.x < count && key(threadIdx.x) == first) > kThreads / 16;
-    const int highest = 63 - __clzll(differing);
-    for (int leading = very_few ? 8 : 16;; leading = leading == 8 ? 16 : 64) {
-      const int cut = highest + 1 - leading;
-      const U bits = cut - Lowest(differing) < leading / 2 ? differing : differing >> cut << cut;
+    for (;; leading = 64) {
+      const int cut = 64 - __clzll(differing) - leading;
+      const U bits = cut - Lowest(differing) <= 8 ? differing : differing >> cut << cut;
       for (U left = bits; left != 0; left &= ~(U{kDigits - 1} << Lowest(left))) {
-        SortByDigit(count, [&, shift = Lowest(left)](int place) { return key(place) >> shift; });
+        SortByDigit(count, [&, shift = Lowest(left)](int i) {
+          const uint32_t at = order_[i];
+          return few ? Item{static_cast<uint32_t>(i), set_.Rank(at)}
+                     : Item{at, static_cast<uint32_t>(key(at) >> shift)};
+        });
       }
       if (bits == differing) return;
       bool descends = false;
@@ -44,8 +50,16 @@ class RadixSorter {
  private:
   static __device__ int Lowest(U bits) { return __ffsll(bits) - 1; }
 
-  template <class Digit>
-  __device__ void SortByDigit(int count, Digit digit) {
+  struct Item {
+    uint32_t place;
+    uint32_t digit;
+  };
+
+  // item(i) is the i-th in the order so far.
+  template <class ItemAt>
+  __device__ void SortByDigit(int count, ItemAt item) {
+    // Or the compiler would keep every row's index and bounds from pass to pass, and spill.
+    asm volatile("" : "+r"(count));
     const int rows = (count + kThreads - 1) / kThreads;
     const int first = threadIdx.x / 32 * 32 * rows + threadIdx.x % 32;
     uint32_t places[kRows];
@@ -53,8 +67,9 @@ class RadixSorter {
 #pragma unroll
     for (int k = 0; k < kRows; ++k) {
       if (k >= rows) break;
-      places[k] = order_[min(first + k * 32, count - 1)];
-      items[k] = first + k * 32 < count ? digit(places[k]) % kDigits : kDigits - 1;
+      const Item own = item(min(first + k * 32, count - 1));
+      places[k] = own.place;
+      items[k] = first + k * 32 < count ? own.digit % kDigits : kDigits - 1;
     }
     ranker_.Rank(items, rows);
 #pragma unroll
@@ -65,6 +80,7 @@ class RadixSorter {
   }
 
   DigitRanker<kWarps> ranker_;
+  KeySet<U> set_;
   uint16_t order_[kLongestLeaf];
 };
 

@@ -32,27 +32,33 @@ class Sorter {
 
   Sorter(const SortSpec& spec, const SortArgs& args, std::byte* scratch)
       : length_(args.length),
-        input_{reinterpret_cast<const U*>(args.keys), spec.payload == Payload::kValues
-                                                          ? reinterpret_cast<const P*>(args.values)
-                                                          : nullptr},
         level_{.codec = KeyCodec<U>(spec.order())},
         leaves_{.codec = level_.codec,
+                .from = {reinterpret_cast<const U*>(args.keys),
+                         spec.payload == Payload::kValues ? reinterpret_cast<const P*>(args.values)
+                                                          : nullptr},
                 .to = {spec.payload == Payload::kIndices ? nullptr
                                                          : reinterpret_cast<U*>(args.sorted_keys),
                        reinterpret_cast<P*>(args.sorted_payload)},
                 .widens = kPairs<P> && spec.payload_size > sizeof(P)},
         arena_(scratch) {
-    // Levels write two sides in turn. An output serves as the first wherever its width is right.
-    const bool indices = spec.payload == Payload::kIndices;
-    if (!indices) {
-      sides_[0].keys = leaves_.to.keys;
-    } else if (leaves_.widens && sizeof(U) == spec.payload_size) {
-      sides_[0].keys = reinterpret_cast<U*>(args.sorted_payload);
+    // Levels write two sides in turn. The outputs serve as one wherever their width is right.
+    const bool keys_in_payload = leaves_.widens && sizeof(U) == spec.payload_size;
+    auto* const payload_output = reinterpret_cast<U*>(args.sorted_payload);
+    const auto outputs = [&]() -> Arrays<U, P> {
+      U* const keys = spec.payload != Payload::kIndices
+                          ? leaves_.to.keys
+                          : (keys_in_payload ? payload_output : arena_.Take<U>(length_));
+      return {keys, leaves_.widens ? arena_.Take<P>(length_) : leaves_.to.payload};
+    };
+    if constexpr (kCanPack<U, P>) {
+      U* const pairs = leaves_.widens ? payload_output : arena_.Take<U>(2 * length_);
+      sides_[0] = {pairs, reinterpret_cast<P*>(pairs + 1), /*packed=*/true};
+      sides_[1] = outputs();
     } else {
-      sides_[0].keys = arena_.Take<U>(length_);
+      sides_[0] = outputs();
+      sides_[1] = {arena_.Take<U>(length_), arena_.Take<P>(kPairs<P> ? length_ : 0)};
     }
-    sides_[0].payload = leaves_.widens ? arena_.Take<P>(length_) : leaves_.to.payload;
-    sides_[1] = {arena_.Take<U>(length_), arena_.Take<P>(kPairs<P> ? length_ : 0)};
 
     // Longer chunks have fewer counters, but there must be enough to fill the device many times.
     level_.chunk_length =
@@ -70,7 +76,7 @@ class Sorter {
     level_.earlier = arena_.Take<uint16_t>(most_tiles * kDigits);
     level_.digits = arena_.Take<uint2>(most_tiles * kTile / kStripRows);
     leaves_.list = list_ = arena_.Take<Leaf<U>>(most_leaves);
-    leaves_.declined = arena_.Take<uint32_t>(1 + most_leaves);
+    leaves_.declined = level_.declined = arena_.Take<uint32_t>(1 + most_leaves);
     scan_scratch_ = arena_.Take<std::byte>(FoldScratchBytes(most_chunks * kDigits));
   }
 
@@ -79,12 +85,12 @@ class Sorter {
   absl::Status Run(Stream stream) {
     Found found = {
         .buckets = 1, .chunks = Grid(length_, level_.chunk_length), .tiles = Grid(length_, kTile)};
-    const Bucket<U> whole = {0, static_cast<uint32_t>(length_), {0, ~U{0}}, found.chunks};
-    cudaMemcpyAsync(buckets_[0], &whole, sizeof whole, cudaMemcpyDefault, stream.handle);
-    leaves_.from = input_;
+    Bucket<U> whole = {0, static_cast<uint32_t>(length_), {0, ~U{0}}, found.chunks};
+    level_.found = reinterpret_cast<Found*>(stream.words);
+    level_.mailbox = stream.mailbox->words;
     for (int side = 0; found.buckets > 0; side = 1 - side) {
-      ABSL_ASSIGN_OR_RETURN(found, SplitBuckets(stream, found, side));
-      leaves_.from = {sides_[side].keys, sides_[side].payload};
+      ABSL_ASSIGN_OR_RETURN(found, SplitBuckets(stream, std::exchange(whole, {}), found, side));
+      leaves_.from = {sides_[side].keys, sides_[side].payload, sides_[side].packed};
       if (found.leaves > 0) Finish(stream, found.leaves);
     }
     return Wait(stream.handle);
@@ -93,23 +99,26 @@ class Sorter {
  private:
   static constexpr unsigned kTile = DealMemory<U, P>::kTile;
 
-  absl::StatusOr<Found> SplitBuckets(Stream stream, const Found& work, int side) {
+  // Returns before the elements have moved.
+  absl::StatusOr<Found> SplitBuckets(Stream stream, const Bucket<U>& whole, const Found& work,
+                                     int side) {
     const cudaStream_t on = stream.handle;
     const Arrays<const U, const P> from = leaves_.from;
     level_.buckets = buckets_[side];
     // The sample changes only the time taken, and no input can be made to suit it badly.
     const uint32_t seed = std::chrono::steady_clock::now().time_since_epoch().count();
-    Launch<SampleMemory<U>>(stream, work.buckets, kThreads, ChooseSplits<U>, level_, from.keys,
-                            seed);
-    Classify<<<work.chunks, kThreads, 0, on>>>(level_, from.keys);
-    ClearWords(stream);
+    Launch<SampleMemory<U>>(stream, work.buckets, kThreads, ChooseSplits<U>, level_, whole,
+                            from.keys, from.packed ? 2 : 1, seed);
+    const auto classify = from.packed ? Classify<1 + kCanPack<U, P>, U> : Classify<1, U>;
+    classify<<<work.chunks, kThreads, 0, on>>>(level_, from.keys);
     StartOffsets(stream, level_.counters, uint64_t{work.chunks} * kDigits, scan_scratch_);
-    ListChildren<<<work.buckets, kDigits, 0, on>>>(level_, side == 0 && !leaves_.widens,
-                                                   buckets_[1 - side], list_,
-                                                   reinterpret_cast<Found*>(stream.words));
-    Launch<DealMemory<U, P>>(stream, work.tiles, 32 * kDealWarps<U, P>, Deal<U, P>, level_, from,
-                             sides_[side]);
-    ABSL_RETURN_IF_ERROR(FetchWords(stream));
+    ListChildren<<<work.buckets, kDigits, 0, on>>>(
+        level_, side == kCanPack<U, P> && !leaves_.widens, buckets_[1 - side], list_);
+    uint64_t& sent = level_.mailbox[sizeof(Found) / 8] = 0;
+    Launch<DealMemory<U, P>>(stream, work.tiles, 32 * kDealWarps<U, P>,
+                             sides_[side].packed ? Deal<kCanPack<U, P>, U, P> : Deal<false, U, P>,
+                             level_, from, sides_[side]);
+    ABSL_RETURN_IF_ERROR(Wait(on, &sent));
     Found found;
     std::memcpy(&found, stream.mailbox->words, sizeof found);
     return found;
@@ -119,14 +128,12 @@ class Sorter {
     // Enough blocks to balance the leaves that were declined, and few enough to cost little if
     // none.
     constexpr uint32_t kRadixBlocks = 1056;
-    cudaMemsetAsync(leaves_.declined, 0, sizeof *leaves_.declined, stream.handle);
     Launch<LeafMemory<U, P, CellSorter>>(stream, count, kThreads, FinishByCells<U, P>, leaves_);
     Launch<LeafMemory<U, P, RadixSorter<U>>>(stream, std::min(count, kRadixBlocks), kThreads,
                                              FinishByRadix<U, P>, leaves_);
   }
 
   uint64_t length_;
-  Arrays<const U, const P> input_;
   Level<U> level_;
   Leaves<U, P> leaves_;
   Arena arena_;

@@ -15,15 +15,15 @@ struct SampleMemory {
 
 // One element from each of `count` equal stretches. Gives the range of their keys.
 template <class U>
-__device__ Range<U> TakeSample(const KeyCodec<U>& codec, const U* elements, uint32_t length,
-                               uint32_t seed, U* sample, int count) {
+__device__ Range<U> TakeSample(const KeyCodec<U>& codec, const U* elements, size_t stride,
+                               uint32_t length, uint32_t seed, U* sample, int count) {
   const uint32_t stretch = length / count;
   const uint32_t longer = length % count;
   for (int i = threadIdx.x; i < count; i += kThreads) {
     uint32_t random = (seed + i) * 0x9e3779b1U;
     random = (random ^ random >> 15) * 0x85ebca6bU;
     const uint32_t at = i * stretch + i * longer / count + __umulhi(random, stretch);
-    __pipeline_memcpy_async(sample + i, elements + at, sizeof(U));
+    __pipeline_memcpy_async(sample + i, elements + at * stride, sizeof(U));
   }
   AwaitCopies();
   Range<U> range = {~U{0}, 0};
@@ -36,27 +36,42 @@ __device__ Range<U> TakeSample(const KeyCodec<U>& codec, const U* elements, uint
   return AllReduce(range, join);
 }
 
+// Where it takes two levels, they share the work, which leaves the first a shorter sample to sort.
+// A later level that is nearly enough does what it can, since a third would cost more.
+__device__ inline int ChildCount(uint32_t length, bool first) {
+  const int leaves = length / kUsualLeaf + 1;
+  const bool two_levels = leaves > (first ? kDigits + kDigits / 4 : 2 * kDigits);
+  return min(two_levels ? static_cast<int>(1.5F * sqrtf(leaves)) : max(leaves, 4), kDigits);
+}
+
 // Equal cells serve where the sample says that they come out even. Otherwise the splitters are the
-// sample's quantiles, and a key that is several of them gets a child to itself.
+// sample's quantiles, and a key that is several of them gets a child to itself. The first level's
+// one bucket is `whole`.
 template <class U>
 __global__ void __launch_bounds__(kThreads, 2)
-    ChooseSplits(Level<U> level, const U* elements, uint32_t seed) {
+    ChooseSplits(Level<U> level, Bucket<U> whole, const U* elements, size_t stride, uint32_t seed) {
   auto& memory = Shared<SampleMemory<U>>();
   const int thread = threadIdx.x;
-  const Bucket<U> bucket = level.buckets[blockIdx.x];
+  const Bucket<U> bucket = whole.length != 0 ? whole : level.buckets[blockIdx.x];
+  if (blockIdx.x == 0 && thread == 0) {
+    if (whole.length != 0) level.buckets[0] = whole;
+    *level.found = {};
+    *level.declined = 0;
+  }
   for (uint32_t i = thread; i < bucket.chunks; i += kThreads) {
     level.owners[bucket.first_chunk + i] = blockIdx.x;
   }
-  const int children = min(max(bucket.length / kUsualLeaf + 1, 4), kDigits);
+  const int children = ChildCount(bucket.length, whole.length != 0);
   const int samples = children * kOversampling;
   Range<U> ruled = bucket.bounds;
   Ruler<U> ruler(ruled, kDigits);
   bool even = ruled.width() < min(2 * children, kDigits);
   if (!even) {
     if (thread < kDigits) memory.counts[thread] = 0;
-    ruled = TakeSample(level.codec, elements + bucket.start, bucket.length, seed + bucket.start,
-                       memory.elements, samples);
-    ruler = Ruler<U>(ruled, children);
+    ruled = TakeSample(level.codec, elements + bucket.start * stride, stride, bucket.length,
+                       seed + bucket.start, memory.elements, samples);
+    const bool cell_each = ruled.width() < kDigits && bucket.length > kDigits * kUsualLeaf;
+    ruler = Ruler<U>(ruled, cell_each ? kDigits : children);
     bool crowded = false;
     for (int i = thread; i < samples; i += kThreads) {
       const uint32_t cell = ruler(level.codec.Encode(memory.elements[i]));
@@ -64,7 +79,7 @@ __global__ void __launch_bounds__(kThreads, 2)
     }
     even = !__syncthreads_or(crowded);
   }
-  if (!even) memory.sorter.Sort(level.codec, memory.elements, samples);
+  if (!even) memory.sorter.Sort(level.codec, memory.elements, samples, /*leading=*/40);
   if (thread >= kDigits) return;
 
   U splitter = bucket.bounds.high;
@@ -109,7 +124,7 @@ __device__ void Search(const U* tree, int depth, const U (&keys)[N], uint32_t (&
 }
 
 // Writes and counts a chunk's digits. What pads the last tile takes the last digit.
-template <class U>
+template <size_t kStride, class U>
 __global__ void __launch_bounds__(kThreads, kManyBlocks)
     Classify(Level<U> level, const U* elements) {
   // The search tree lies level by level, so most of its nodes have banks of their own.
@@ -139,15 +154,15 @@ __global__ void __launch_bounds__(kThreads, kManyBlocks)
   const PlainCodec<U> plain(level.codec, bounds.low);
   int shared_keys = 0;
   uint32_t digits[kStripRows] = {};
-  elements += bucket.start + begin + thread % 32;
+  elements += (bucket.start + begin + thread % 32) * kStride;
   uint2* const words_out =
       level.digits + first_tile * ((1 << level.tile_shift) / kStripRows) + thread % 32;
   for (int at = thread / 32 * kStrip; at < padded; at += kWarps * kStrip) {
-    const U* const own = elements + at;
+    const U* const own = elements + at * kStride;
     const int left = length - at - thread % 32;
     U keys[kStripRows];
 #pragma unroll
-    for (int k = 0; k < kStripRows; ++k) keys[k] = k * 32 < left ? own[k * 32] : 0;
+    for (int k = 0; k < kStripRows; ++k) keys[k] = k * 32 < left ? own[k * 32 * kStride] : 0;
     if (is_plain) {
 #pragma unroll
       for (U& key : keys) key = bounds.low + plain.Offset(key);
@@ -207,7 +222,8 @@ __global__ void __launch_bounds__(kThreads, kManyBlocks)
 // are about to land `in_place`, where such a child needs nothing more.
 template <class U>
 __global__ void __launch_bounds__(kDigits)
-    ListChildren(Level<U> level, bool in_place, Bucket<U>* buckets, Leaf<U>* leaves, Found* found) {
+    ListChildren(Level<U> level, bool in_place, Bucket<U>* buckets, Leaf<U>* leaves) {
+  Found* const found = level.found;
   const int digit = threadIdx.x;
   const Bucket<U> parent = level.buckets[blockIdx.x];
   const U* const splitters = level.splits[blockIdx.x].splitters;
@@ -238,10 +254,16 @@ __global__ void __launch_bounds__(kDigits)
 
   __shared__ Leaf<U> children[kDigits];
   __shared__ uint32_t firsts[kDigits];
-  children[digit] = pieces > 1 ? child : Leaf<U>{};
-  firsts[digit] = first;
-  if (!__syncthreads_or(pieces > 1)) return;
-  for (int i = 0; i < kDigits; ++i) {
+  __shared__ int count;
+  if (digit == 0) count = 0;
+  __syncthreads();
+  if (pieces > 1) {
+    const int i = atomicAdd(&count, 1);
+    children[i] = child;
+    firsts[i] = first;
+  }
+  __syncthreads();
+  for (int i = 0; i < count; ++i) {
     const Leaf<U>& whole = children[i];
     for (uint32_t at = digit * kLongestLeaf; at < whole.length; at += kDigits * kLongestLeaf) {
       leaves[firsts[i] + at / kLongestLeaf] = {whole.start + at,

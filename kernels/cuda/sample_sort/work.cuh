@@ -139,7 +139,7 @@ struct Split {
   U splitters[kDigits];
 };
 
-// What a level leaves, in the stream's words.
+// What a level leaves.
 struct Found {
   uint32_t buckets;
   uint32_t chunks;
@@ -152,19 +152,37 @@ struct Level {
   KeyCodec<U> codec;
   uint32_t chunk_length;
   int tile_shift;
-  const Bucket<U>* buckets;
+  Bucket<U>* buckets;
   Split<U>* splits;
   uint32_t* owners;  // Each chunk's bucket.
   uint32_t* counters;
   Tile* tiles;
-  uint16_t* earlier;  // By tile and digit: the count in its chunk's earlier tiles.
-  uint2* digits;      // By tile, strip and lane.
+  uint16_t* earlier;   // By tile and digit: the count in its chunk's earlier tiles.
+  uint2* digits;       // By tile, strip and lane.
+  uint32_t* declined;  // As in Leaves.
+  Found* found;
+  uint64_t* mailbox;  // Gets `found`, and then a word that is not 0.
 };
+
+// Where both have 32 bits, each key can lie next to its payload. Runs are then twice as long in
+// bytes, and half as many. That pays for the first level, whose runs lie far apart.
+template <class U, class P>
+constexpr bool kCanPack = sizeof(U) == 4 && sizeof(P) == 4;
 
 template <class U, class P>
 struct Arrays {
+  // Calls work(stride), where the compiler knows how far apart the elements are.
+  template <class Work>
+  __device__ void WithStride(Work work) const {
+    if constexpr (kCanPack<U, P>) {
+      if (packed) return work(std::integral_constant<size_t, 2>());
+    }
+    work(std::integral_constant<size_t, 1>());
+  }
+
   U* keys;
   P* payload;
+  bool packed;
 };
 
 // The kernel's dynamic shared memory.
@@ -194,9 +212,9 @@ __device__ __forceinline__ void ForRows(int count, Work work) {
 
 // Into shared memory.
 template <int kWorkers, class T>
-__device__ void StartCopy(T* to, const T* from, int count) {
-  ForRows<kWorkers>(count,
-                    [&](int, size_t i) { __pipeline_memcpy_async(to + i, from + i, sizeof(T)); });
+__device__ __forceinline__ void StartCopy(T* to, const T* from, size_t stride, int count) {
+  ForRows<kWorkers>(
+      count, [&](int, size_t i) { __pipeline_memcpy_async(to + i, from + i * stride, sizeof(T)); });
 }
 
 __device__ inline void AwaitCopies() {

@@ -169,22 +169,23 @@ class CudaDevice final : public Device {
   }
 
   absl::Status Copy(std::byte* to, const std::byte* from, uint64_t size) override {
-    return kernels_.OnStream([&](cuda::Stream stream) -> absl::Status {
-      ABSL_RETURN_IF_ERROR(
-          ToStatus(cudaMemcpyAsync(to, from, size, cudaMemcpyDefault, stream.handle), "copying"));
-      return cuda::Wait(stream.handle);
-    });
+    return kernels_.OnStream([&](auto on) { return cuda::Copy(on, to, from, size); });
+  }
+
+  absl::Status CopyCached(std::byte* to, const std::byte* from, uint64_t size) override {
+    return kernels_.OnStream([&](auto on) { return cuda::CopyCached(on, to, from, size); });
   }
 
   absl::Status Upload(std::byte* to, const absl::Cord& from) override {
     ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<Block> staging, Staging(from.size()));
     CopyCord(from, staging->data());
-    return Copy(to, staging->data(), from.size());
+
+    return CopyCached(to, staging->data(), from.size());
   }
 
   absl::StatusOr<absl::Cord> Download(const std::byte* from, uint64_t size) override {
     ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<Block> staging, Staging(size));
-    ABSL_RETURN_IF_ERROR(Copy(staging->data(), from, size));
+    ABSL_RETURN_IF_ERROR(CopyCached(staging->data(), from, size));
     return BorrowedCord(staging->data(), size, staging);
   }
 

@@ -25,8 +25,7 @@ CompilerInfo CudaKernels::compiler() const {
 
 absl::StatusOr<bool> CudaKernels::FoldSegments(const expr::Combiner& combiner,
                                                const SegmentFoldArgs& args, std::byte* scratch) {
-  ABSL_ASSIGN_OR_RETURN(const auto module,
-                        Compile(cuda::FoldSource(combiner, args.kind != FoldKind::kReduce)));
+  ABSL_ASSIGN_OR_RETURN(const auto module, Compile(cuda::FoldSource(combiner)));
   return OnStream([&](auto on) { return cuda::FoldSegments(on, module, combiner, args, scratch); },
                   IsHeavy(combiner.combine, args.segments.length));
 }
@@ -42,8 +41,8 @@ absl::StatusOr<bool> CudaKernels::Prepare(const expr::Program& program, bool wai
   return Prepare(cuda::MapSource(program), wait);
 }
 
-absl::StatusOr<bool> CudaKernels::Prepare(const expr::Combiner& combiner, bool scans, bool wait) {
-  return Prepare(cuda::FoldSource(combiner, scans), wait);
+absl::StatusOr<bool> CudaKernels::Prepare(const expr::Combiner& combiner, bool wait) {
+  return Prepare(cuda::FoldSource(combiner), wait);
 }
 
 absl::StatusOr<cuda::KernelCache::Module> CudaKernels::Compile(const std::string& source) {

@@ -74,7 +74,7 @@ class CudaKernels final : public Kernels {
   absl::Status Map(const expr::Program& program, std::span<const MapInput> inputs,
                    std::span<std::byte* const> outputs, uint64_t length) override;
   absl::StatusOr<bool> Prepare(const expr::Program& program, bool wait) override;
-  absl::StatusOr<bool> Prepare(const expr::Combiner& combiner, bool scans, bool wait) override;
+  absl::StatusOr<bool> Prepare(const expr::Combiner& combiner, bool wait) override;
 
  private:
   absl::StatusOr<cuda::KernelCache::Module> Compile(const std::string& source);

@@ -70,6 +70,21 @@ def test_blocks_of_blocks_of_blocks(gpu, rng):
     check_tuples(gpu, rng, 5, offsets_of([5, 64**3 + 64**2 + 67, 64**3]), KINDS[:2])
 
 
+@pytest.mark.parametrize("dtype", ["int8", "float16", "uint32", "float64"])
+def test_one_whole_array_combines_in_the_fixed_order(gpu, rng, dtype):
+    text = "a * 0.9 + b" if "float" in dtype else "a * 3 + b * 5 + 1"
+    op, combine = Operator(text, 1, check=False), eval(f"lambda a, b: [({text})]")
+    for i, length in enumerate([0, 1, 17, 513, *around(2048, 4096, 32 * 4096), 330 * 4096 + 5]):
+        x, initial = summable(rng, dtype, length), (2,) if i % 3 == 2 else None
+        result = oracle.sum_type(x.dtype) if "float" in dtype else x.dtype
+        for kind in KINDS:
+            (expected,) = oracle.fold(
+                kind, [oracle.numbers(x)], lambda a, b: combine(*a, *b), [0, length], (1,), initial
+            )
+            actual = send(gpu, kind, x, op, initial=initial and initial[0])
+            same(np.atleast_1d(actual), oracle.rounded(expected, result), f"{kind} {length}")
+
+
 def test_the_order_of_seven_values(gpu):
     def f(a, b):
         return a * 3 + b * 5 + 1
@@ -139,6 +154,8 @@ def test_integers_wrap_in_their_own_type_unless_a_wider_one_is_named(gpu, refuse
     same(gpu.reduce(np.int16([300, -299]), SUM, dtype="int8"), np.int8(1))
     with refused("does not fit int8", "OUT_OF_RANGE"):
         gpu.reduce(x, SUM, dtype="int8")
+    with refused("does not fit int8", "OUT_OF_RANGE"):
+        gpu.scan(np.int16([300, -299]), SUM, dtype="int8")
 
 
 def test_the_carried_type_widens_to_what_the_operator_gives(gpu):

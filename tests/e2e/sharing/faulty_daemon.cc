@@ -104,9 +104,9 @@ class FaultyKernels final : public Kernels {
     if (!wait) return false;
     CHECKED(real_.Prepare(program, wait));
   }
-  absl::StatusOr<bool> Prepare(const expr::Combiner& combiner, bool scans, bool wait) override {
+  absl::StatusOr<bool> Prepare(const expr::Combiner& combiner, bool wait) override {
     if (!wait) return false;
-    CHECKED(real_.Prepare(combiner, scans, wait));
+    CHECKED(real_.Prepare(combiner, wait));
   }
 
  private:
