@@ -81,7 +81,7 @@ void RunRoute(const std::string& route, DType type, uint64_t bytes) {
       // A short job is timed right after another, as the floors are, and not after the idle time of
       // a check.
       std::vector<Result> results(count);
-      if (bytes <= kShortBytes) {
+      if (bytes <= kShortBytes || route == "buffer") {
         for (const AnyArray& warm : run(0).arrays) std::memset(warm.data(), 0xff, 64);
       }
       const double ms =

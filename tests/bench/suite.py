@@ -2,6 +2,7 @@
 
 import argparse
 import importlib.util
+import itertools
 import json
 import os
 import subprocess
@@ -63,42 +64,55 @@ def time_cpp(address: str, backend: str, sizes: list[int]) -> Iterator[Row]:
     yield from bench([min(sizes[-1], 256 * MIB)], "--routes=tcp,shared", "--clients=8")
 
 
-def measure(sizes: list[int], parts: list[str]) -> dict[str, Any]:
-    rows: list[Row] = []
+def time_parts(sizes: list[int], parts: list[str], address: str, backend: str) -> Iterator[Row]:
+    def module(name: str, *arguments: object) -> list[Row]:
+        return rows_of(sys.executable, "-m", f"bench.{name}", *arguments)
+
+    python_sizes = sorted({4 * KIB, sizes[0], sizes[-1]})
     if "kernels" in parts:
-        rows += time_kernels(sizes)
-    with Daemon("auto", "--host-threshold", "64KiB") as daemon:
-        with gpuprim.connect(daemon.address) as gpu:
-            config = gpu.config()
-        backend = config["backend"]
-        if "floors" in parts:
-            rows += rows_of("grpc_floor", *sizes)
-        if "c++" in parts:
-            rows += time_cpp(daemon.address, backend, sizes)
-        python_sizes = sorted({4 * KIB, sizes[0], sizes[-1]})
-        if "python" in parts:
-            flags = ["--server", daemon.address, "--device", backend]
-            rows += rows_of(sys.executable, "-m", "bench.python_bench", *flags, *python_sizes)
+        yield from time_kernels(sizes)
+    if "floors" in parts:
+        yield from rows_of("grpc_floor", *sizes)
+    if "c++" in parts:
+        yield from time_cpp(address, backend, sizes)
+    if "python" in parts:
+        yield from module("python_bench", "--server", address, "--device", backend, *python_sizes)
     if "peers" in parts:
         peers = "numpy,cupy,grpc,flight,flight8"
         if backend != "cuda" or not importlib.util.find_spec("cupy"):
             print("of the peers, only NumPy runs: the rest need a GPU and CuPy", file=sys.stderr)
             peers = "numpy"
-        rows += rows_of(sys.executable, "-m", "bench.peers", peers, *python_sizes)
+        yield from module("peers", peers, *python_sizes)
     if "steps" in parts:
-        rows += rows_of(sys.executable, "-m", "bench.steps_bench", backend, sizes[-1])
+        yield from module("steps_bench", backend, sizes[-1])
     if "sharing" in parts:
-        rows += rows_of(sys.executable, "-m", "bench.sharing_bench", backend, sizes[-1])
+        yield from module("sharing_bench", backend, sizes[-1])
     if "staging" in parts and backend == "cuda":
-        rows += rows_of(sys.executable, "-m", "bench.staging_bench", backend, 8 * sizes[-1])
+        yield from module("staging_bench", backend, 8 * sizes[-1])
     if "cub" in parts and backend == "cuda":
-        rows += rows_of("cub_bench", 256 * KIB, MIB, *sizes)
-    sweep = []
+        yield from rows_of("cub_bench", 256 * KIB, MIB, *sizes)
     if "sweep" in parts:
         lengths = [length for length in (10**3, 10**6, 10**8) if 4 * length <= sizes[-1]]
-        for each in dict.fromkeys((backend, "cpu")):
-            sweep += rows_of(sys.executable, "-m", "bench.sweep", each, "--lengths", *lengths)
-    return {"config": config, "cores": len(os.sched_getaffinity(0)), "rows": rows, "sweep": sweep}
+        for length, each in itertools.product(lengths, dict.fromkeys((backend, "cpu"))):
+            yield from module("sweep", each, "--lengths", length)
+
+
+def measure(sizes: list[int], parts: list[str], file: Path) -> None:
+    """Writes what it has measured, even if it is interrupted or a part fails."""
+    with Daemon("auto", "--host-threshold", "64KiB") as daemon:
+        with gpuprim.connect(daemon.address) as gpu:
+            config = gpu.config()
+        results: dict[str, Any] = {
+            "config": config,
+            "cores": len(os.sched_getaffinity(0)),
+            "rows": [],
+            "sweep": [],
+        }
+        try:
+            for row in time_parts(sizes, parts, daemon.address, config["backend"]):
+                results["sweep" if "way" in row else "rows"].append(row)
+        finally:
+            file.write_text(json.dumps(results, indent=1))
 
 
 def main() -> None:
@@ -113,7 +127,7 @@ def main() -> None:
     options = parser.parse_args()
     if not options.load:
         sizes = [size for size in SIZES if size <= max(options.max_mib, 4) * MIB]
-        options.json.write_text(json.dumps(measure(sizes, options.only), indent=1))
+        measure(sizes, options.only, options.json)
 
     results = json.loads(options.json.read_text())
     device = results["config"]["devices"][0]

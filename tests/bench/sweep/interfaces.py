@@ -21,16 +21,18 @@ from support.stubs import array_pb2, compute_pb2, compute_pb2_grpc
 
 # In bytes of input: the most for a job on the host, and for stubs that send one message.
 HOST_THRESHOLD, UNARY = 64 << 10, 256 << 10
+# NumPy takes minutes to read all of a long text.
+CHECKED_LINES = 10_000
 
 
-def median_ms(work: Callable[[], float | None]) -> float:
-    """Of what `work` takes, or else gives, in seconds. A warm-up counts only if it is slow."""
-    times, end = [], time.perf_counter() + 0.2
+def median_ms(work: Callable[[], float | None], compiles: bool = False) -> float:
+    """Of what `work` takes, or else gives, in seconds. A slow warm-up counts, unless it compiles."""
+    times, end = [], time.perf_counter() + 0.05
     while len(times) < 4 or time.perf_counter() < end:
         start = time.perf_counter()
         own = work()
         times.append(time.perf_counter() - start if own is None else own)
-        if (len(times) == 3 and times[2] > 0.5) or times[0] > 5:
+        if times[-1] > 0.1 if len(times) > 1 else times[0] > 1 and not compiles:
             break
     return 1e3 * statistics.median_low(times[1:] or times)
 
@@ -49,19 +51,23 @@ class Trial:
         self.case, self.files, self.address, self.backend = case, files, address, backend
         self.inputs = [np.load(file) for file in files]
         self.dtype, self.folder = self.inputs[0].dtype, files[0].parent
-        self.expected = as_list(case.peer(np, *self.inputs))
+        self.numpy_ms = median_ms(lambda: self.keep(case.peer(np, *self.inputs)))
+        self.expected = as_list(self.last)
         self.small = self.inputs[0].nbytes <= HOST_THRESHOLD
 
-    def check(self, results: list[Any], device: str | None = None) -> None:
+    def check(self, results: list[Any], device: str | None = None, most: int | None = None) -> None:
         assert device is None or device.startswith(self.backend) or self.small, device
-        for result, expected in zip(results, self.expected, strict=True):
-            result, expected = np.ravel(result), np.ravel(expected)
-            if not np.array_equal(result, expected):  # Then the order of a float sum differs.
-                slack = np.finfo(result.dtype).eps ** 0.5 * np.abs(expected).max()
-                assert np.abs(result - expected).max() <= slack, self.case.name
+        for i, (result, whole) in enumerate(zip(results, self.expected, strict=True)):
+            result, expected = np.ravel(result), np.ravel(whole)[:most]
+            if not np.array_equal(result[:most], expected):  # Then a float sum's order differs.
+                slack = np.finfo(result.dtype).eps ** 0.5 * max(expected.max(), -expected.min())
+                errors = result[:most] - expected
+                assert max(errors.max(), -errors.min()) <= slack, self.case.name
+                if device is not None and most is None:  # Our other interfaces give these bits.
+                    self.expected[i] = result.copy()
 
     def numpy(self) -> float:
-        return median_ms(lambda: self.keep(self.case.peer(np, *self.inputs)))
+        return self.numpy_ms
 
     def keep(self, result: Any) -> None:
         self.last = result
@@ -77,7 +83,7 @@ class Trial:
             cupy.cuda.Device().synchronize()
 
         try:
-            ms = median_ms(work)
+            ms = median_ms(work, compiles=True)
         except NotImplementedError:
             return float("nan")
         self.check([cupy.asnumpy(result) for result in self.last])
@@ -95,7 +101,7 @@ class Trial:
                 self.keep(self.case.python(gpu, *inputs))
                 return gpuprim.last_job().compute_seconds if stored else None
 
-            ms, job = median_ms(work), gpuprim.last_job()
+            ms, job = median_ms(work, compiles=True), gpuprim.last_job()
             assert shared_memory or job.transport in ("unary", "stream", "striped"), job
             self.check([np.asarray(result) for result in as_list(self.last)], job.device)
             return ms
@@ -179,10 +185,12 @@ class Trial:
         outputs = [self.folder / f"out{i}{suffix}" for i in range(len(self.expected))]
         words += ["--dtype", self.dtype, *(word for out in outputs for word in ("-o", out))]
         ms = median_ms(lambda: self.keep(self.gpuprim(*words)))
+        most = CHECKED_LINES if suffix == ".txt" else None
         said = dict(word.split("=") for word in self.last.split() if "=" in word)
         self.check(
-            [read(out, e.dtype) for out, e in zip(outputs, self.expected, strict=True)],
+            [read(out, e, most) for out, e in zip(outputs, self.expected, strict=True)],
             said["device"],
+            most,
         )
         return ms
 
@@ -195,23 +203,24 @@ class Trial:
             return float("nan")  # It takes minutes.
         files = self.files_as(suffix)
 
-        def work() -> None:
-            inputs = [read(file, x.dtype) for file, x in zip(files, self.inputs, strict=True)]
-            for i, result in enumerate(as_list(self.case.peer(np, *inputs))):
+        def read_and_write() -> None:
+            self.keep([read(file, x) for file, x in zip(files, self.inputs, strict=True)])
+            for i, result in enumerate(self.expected):
                 out = self.folder / f"out{i}{suffix}"
-                np.save(out, result) if suffix == ".npy" else out.write_text(
-                    "\n".join(map(str, np.ravel(result).tolist()))
-                )
+                if suffix == ".npy":
+                    np.save(out, result)
+                else:
+                    out.write_text("\n".join(map(str, np.ravel(result).tolist())))
 
-        return python_start_ms() + median_ms(work)
+        return python_start_ms() + median_ms(read_and_write) + self.numpy_ms
 
     def script_text(self) -> float:
         return self.script(".txt")
 
 
-def read(file: Path, dtype: np.dtype[Any]) -> Array:
+def read(file: Path, like: Array, lines: int | None = None) -> Array:
     if file.suffix == ".npy":
-        return np.load(file)
-    if dtype.kind == "b":
+        return np.load(file, mmap_mode="r" if file.stem.startswith("out") else None)
+    if like.dtype.kind == "b":
         return np.array([file.read_text().strip() == "true"])
-    return np.loadtxt(file, dtype)
+    return np.loadtxt(file, like.dtype, max_rows=lines)
