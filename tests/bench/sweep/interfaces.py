@@ -26,7 +26,7 @@ CHECKED_LINES = 10_000
 
 
 def median_ms(work: Callable[[], float | None], compiles: bool = False) -> float:
-    """Of what `work` takes, or else gives, in seconds. A slow warm-up counts, unless it compiles."""
+    """Of what `work` takes, or gives, in seconds. A slow warm-up counts, unless it compiles."""
     times, end = [], time.perf_counter() + 0.05
     while len(times) < 4 or time.perf_counter() < end:
         start = time.perf_counter()
