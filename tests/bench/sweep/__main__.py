@@ -18,6 +18,7 @@ from support.daemon import Daemon
 
 def sweep(options: argparse.Namespace, address: str, dtype: str, length: int, folder: Path) -> None:
     has_cupy = options.backend == "cuda" and importlib.util.find_spec("cupy")
+    by_cupy = bool(has_cupy) and not {"numpy", "script", "script_text"} & set(options.only)
     for case in CASES:
         if not re.search(options.cases, case.name):
             continue
@@ -25,7 +26,7 @@ def sweep(options: argparse.Namespace, address: str, dtype: str, length: int, fo
         for file in files:
             if not file.exists():
                 np.save(file, make_input(file.stem, np.dtype(dtype), length))
-        trial = Trial(case, files, address, options.backend)
+        trial = Trial(case, files, address, options.backend, by_cupy)
         for way in options.only:
             ms = getattr(trial, way)() if has_cupy or "cupy" not in way else math.nan
             if not math.isnan(ms):

@@ -1,5 +1,6 @@
 """One trial of a case through each interface. Each gives its median ms, and checks its results."""
 
+import contextlib
 import functools
 import importlib
 import shlex
@@ -47,12 +48,22 @@ def as_list(result: Any) -> list[Any]:
 
 
 class Trial:
-    def __init__(self, case: Case, files: list[Path], address: str, backend: str) -> None:
+    def __init__(
+        self, case: Case, files: list[Path], address: str, backend: str, by_cupy: bool
+    ) -> None:
+        """`by_cupy` takes the expected results from CuPy, and leaves NumPy untimed."""
         self.case, self.files, self.address, self.backend = case, files, address, backend
         self.inputs = [np.load(file) for file in files]
         self.dtype, self.folder = self.inputs[0].dtype, files[0].parent
-        self.numpy_ms = median_ms(lambda: self.keep(case.peer(np, *self.inputs)))
-        self.expected = as_list(self.last)
+        self.expected: list[Any] = []
+        if by_cupy:
+            cupy = importlib.import_module("cupy")
+            with contextlib.suppress(NotImplementedError):
+                results = as_list(case.peer(cupy, *map(cupy.asarray, self.inputs)))
+                self.expected = [result.get() for result in results]
+        if not self.expected:
+            self.numpy_ms = median_ms(lambda: self.keep(case.peer(np, *self.inputs)))
+            self.expected = as_list(self.last)
         self.small = self.inputs[0].nbytes <= HOST_THRESHOLD
 
     def check(self, results: list[Any], device: str | None = None, most: int | None = None) -> None:
