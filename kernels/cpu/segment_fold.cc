@@ -37,8 +37,14 @@ HWY_INLINE double Block(const F& fold, const typename F::In* input) {
 // `length` is a power of two, from 16.
 template <class F>
 double LongBlock(const F& fold, const typename F::In* input, size_t length) {
-  if (length == 16) return Block<16>(fold, input);
-  if (length == 32) return Block<32>(fold, input);
+  // Uneven lengths mispredict too often for the processor to run ahead by itself.
+  const auto leaf = [&]<size_t N>() HWY_ATTR {
+    for (size_t at = 0; at < N * sizeof *input + 64; at += 64)
+      __builtin_prefetch(reinterpret_cast<const std::byte*>(input) + 4096 + at);
+    return Block<N>(fold, input);
+  };
+  if (length == 16) return leaf.template operator()<16>();
+  if (length == 32) return leaf.template operator()<32>();
   return F::Combine(LongBlock(fold, input, length / 2),
                     LongBlock(fold, input + length / 2, length / 2));
 }
