@@ -148,8 +148,9 @@ bool TrySortByCounting(KeyCodec<U> codec, const SortSpec& spec, const SortArgs& 
   if (!is_long) return false;
   if constexpr (sizeof(U) >= 4) {
     auto* const ranks = reinterpret_cast<uint16_t*>(scratch);
-    if (const auto distinct = RankKeys(codec, keys, length, 1 << most_bits, ranks);
-        !distinct.empty()) {
+    // Each thread has a table of its own, which must stay small beside its share of the keys.
+    const size_t most = std::min<uint64_t>(1 << most_bits, length / 16 / ThreadCount());
+    if (const auto distinct = RankKeys(codec, keys, length, most, ranks); !distinct.empty()) {
       return count_once(
           std::bit_width(distinct.size() - 1), [ranks](uint64_t i) { return ranks[i]; },
           [&](size_t rank) { return distinct[rank]; });

@@ -176,7 +176,8 @@ def test_bad_sorts_are_refused(gpu, refused):
 @pytest.mark.parametrize("dtype", ["int32", "float32", "int64", "float64"])
 def test_few_keys_that_lie_far_apart(gpu, rng, dtype):
     for distinct, descending in [(2, False), (300, True), (16_000, False), (20_000, True)]:
-        keys = rng.choice(np.append(any_bits(rng, dtype, distinct), edge_values(dtype)), 150_001)
+        pool = np.append(any_bits(rng, dtype, distinct), edge_values(dtype))
+        keys = rng.choice(pool, 70_001 + 30 * distinct)
         check(gpu, (keys,), (any_bits(rng, "uint32", len(keys)),), None, [descending])
 
 
