@@ -46,6 +46,13 @@ void RestoreTies(const KeyCodec<U> codec, U shared, const U* keys, uint64_t leng
   });
 }
 
+template <class U>
+void RestoreTies(const KeyCodec<U> codec, const U* keys, uint64_t length, U* sorted) {
+  for (int i = 0; i < codec.shared_key_count(); ++i) {
+    RestoreTies(codec, codec.shared_key(i), keys, length, sorted);
+  }
+}
+
 // Writes element(i) from ends[i - 1] up to ends[i].
 template <class Ends, class Element, class U>
 void FillRuns(const Ends& ends, Element element, U* sorted) {
@@ -132,8 +139,9 @@ bool TrySortByCounting(KeyCodec<U> codec, const SortSpec& spec, const SortArgs& 
   const auto count_once = [&](int bits, auto digit, auto key_of) {
     WithMove(spec, args, [&](auto move) {
       const std::vector<uint32_t> ends = CountingPass(length, bits, digit, move);
-      if (sorted != nullptr)
-        FillRuns(ends, [&](size_t i) { return codec.Decode(key_of(i)); }, sorted);
+      if (sorted == nullptr) return;
+      FillRuns(ends, [&](size_t i) { return codec.Decode(key_of(i)); }, sorted);
+      RestoreTies(codec, keys, length, sorted);
     });
     return true;
   };
@@ -273,14 +281,14 @@ absl::Status CpuKernels::Sort(const SortSpec& spec, const SortArgs& args, std::b
     auto* sorted = reinterpret_cast<U*>(args.sorted_keys);
     if (spec.payload == SortSpec::Payload::kNone) {
       SortKeys(codec, keys, args.length, sorted, scratch);
-    } else if (!TrySortByCounting(codec, spec, args, scratch)) {
-      PairSize(spec, args.length) == 8 ? SortPairs<uint64_t>(codec, spec, args, scratch)
-                                       : SortPairs<hwy::uint128_t>(codec, spec, args, scratch);
+    } else if (TrySortByCounting(codec, spec, args, scratch)) {
+      return;
+    } else if (PairSize(spec, args.length) == 8) {
+      SortPairs<uint64_t>(codec, spec, args, scratch);
+    } else {
+      SortPairs<hwy::uint128_t>(codec, spec, args, scratch);
     }
-    if (spec.payload == SortSpec::Payload::kIndices) return;
-    for (int i = 0; i < codec.shared_key_count(); ++i) {
-      RestoreTies(codec, codec.shared_key(i), keys, args.length, sorted);
-    }
+    if (spec.payload != SortSpec::Payload::kIndices) RestoreTies(codec, keys, args.length, sorted);
   });
   return absl::OkStatus();
 }

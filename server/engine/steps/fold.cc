@@ -138,11 +138,7 @@ std::optional<Fold> SumForMean(DType input, uint64_t length) {
 absl::StatusOr<std::optional<Fold>> FoldOf(const CheckedStep& step, const ArrayShape& input) {
   const Op* op = std::get_if<Op>(&step.op);
   if (op == nullptr || *op == Op::kCount) return std::nullopt;
-  if (*op == Op::kMean) {
-    return Fold::Create(
-        {Op::kSum, IsFloat(input.type) ? input.type : DType::kFloat64, DType::kFloat64},
-        std::nullopt);
-  }
+  if (*op == Op::kMean) return SumForMean(DType::kFloat64, input.length);
   return Fold::Create({*op, input.type, step.outputs.back().type, step.overflow, input.times},
                       step.initial.empty() ? std::nullopt : std::optional(step.initial[0]));
 }

@@ -23,7 +23,7 @@ from support.stubs import array_pb2, compute_pb2, compute_pb2_grpc
 # In bytes of input: the most for a job on the host, and for stubs that send one message.
 HOST_THRESHOLD, UNARY = 64 << 10, 256 << 10
 # NumPy takes minutes to read all of a long text.
-CHECKED_LINES = 10_000
+CHECKED_LINES = 1_000_000
 
 
 def median_ms(work: Callable[[], float | None], compiles: bool = False) -> float:
@@ -68,14 +68,12 @@ class Trial:
 
     def check(self, results: list[Any], device: str | None = None, most: int | None = None) -> None:
         assert device is None or device.startswith(self.backend) or self.small, device
-        for i, (result, whole) in enumerate(zip(results, self.expected, strict=True)):
+        for result, whole in zip(results, self.expected, strict=True):
             result, expected = np.ravel(result), np.ravel(whole)[:most]
             if not np.array_equal(result[:most], expected):  # Then a float sum's order differs.
                 slack = np.finfo(result.dtype).eps ** 0.5 * max(expected.max(), -expected.min())
                 errors = result[:most] - expected
                 assert max(errors.max(), -errors.min()) <= slack, self.case.name
-                if device is not None and most is None:  # Our other interfaces give these bits.
-                    self.expected[i] = result.copy()
 
     def numpy(self) -> float:
         return self.numpy_ms
