@@ -1,12 +1,11 @@
 #include "client/src/run_job.h"
 
 #include <algorithm>
-#include <bit>
-#include <cstring>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "client/src/backoff.h"
+#include "client/src/copy.h"
 #include "client/src/loans.h"
 #include "client/src/outputs.h"
 #include "client/src/request.h"
@@ -25,21 +24,15 @@ constexpr uint64_t kMaxInlineBytes = 64 << 10;
 constexpr uint64_t kRingBlockBytes = 4 << 20;
 // A stream pays for itself from this many bytes.
 constexpr uint64_t kMinStripeBytes = 512 << 10;
-// Larger messages cost less for each byte, but a stream needs a few to overlap their stages.
-constexpr uint64_t kMaxWireBlockBytes = 2 << 20;
-constexpr uint64_t kBlocksPerStream = 4;
 // An output whose length depends on the data gets shared memory only if it cannot pass this. Room
 // for the most that it could be would otherwise cost more than a stream does.
 constexpr uint64_t kMaxSharedGuessBytes = 32 << 20;
 
-void CopyInParallel(std::byte* to, const std::byte* from, uint64_t size) {
-  constexpr uint64_t kPart = 512 << 10;
-  std::atomic<uint64_t> next = 0;
-  RunTogether(std::min<uint64_t>(size / (2 * kPart), std::min(CoreCount(), 16)), [&](size_t) {
-    for (uint64_t at = 0; (at = next.fetch_add(kPart)) < size;) {
-      std::memcpy(to + at, from + at, std::min(kPart, size - at));
-    }
-  });
+// Larger messages cost less for each byte. A stream wants a few, to overlap their stages, but not
+// at the price of cutting one below 1 MiB.
+uint64_t WireBlockBytes(uint64_t bytes_for_each_stream) {
+  if (bytes_for_each_stream >= 8 << 20) return 2 << 20;
+  return bytes_for_each_stream >= 1 << 20 ? 1 << 20 : kMinStripeBytes;
 }
 
 // One try at a job. Each array is placed on the server, in shared memory, or else on the wire.
@@ -148,7 +141,8 @@ class Attempt {
     }
     std::byte* next = staging_.get();
     for (size_t i : std::exchange(wire_inputs_, {})) {
-      CopyInParallel(next, View(i).data, View(i).size_bytes());
+      CopyInParallel(next, View(i).data, View(i).size_bytes(),
+                     link_->config().backend() == "cuda" ? CopyFor::kGpu : CopyFor::kCpu);
       session_->Locate(next, View(i).size_bytes(), Message(i).mutable_shared());
       next += View(i).size_bytes();
     }
@@ -219,12 +213,10 @@ class Attempt {
 
     v1::StreamHeader& header = transfer_.header = request_.header();
     header.set_interleave(header.has_scan());
-    const uint64_t even_share =
-        std::bit_floor(Longest() * Widest() / transfer_.channels.size() / kBlocksPerStream);
     header.set_block_length(
         BlockLength(transfer_.ring != nullptr || bytes == 0
                         ? kRingBlockBytes
-                        : std::clamp(even_share, kMinStripeBytes, kMaxWireBlockBytes)));
+                        : WireBlockBytes(Longest() * Widest() / transfer_.channels.size())));
     return RunStreams(transfer_, call_);
   }
 

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "kernels/base/bytes.h"
 #include "kernels/base/reason.h"
+#include "kernels/base/threads.h"
 #include "server/rpc/decode.h"
 #include "server/rpc/encode.h"
 #include "server/rpc/stream_reactor.h"
@@ -82,11 +83,18 @@ class Streams::Group : public std::enable_shared_from_this<Group> {
   }
 
   void Close(const absl::StatusOr<JobResult>& result) {
-    for (size_t i = streams.size(); i-- > 0;) {
-      std::optional<v1::StreamResponse> last;
-      if (i == 0 && result.ok()) Encode(*result, false, last.emplace().mutable_result());
-      if (streams[i] != nullptr) streams[i]->Close(result.status(), std::move(last));
+    if (!result.ok()) {
+      for (StreamReactor* stream : streams) {
+        if (stream != nullptr) stream->Close(result.status(), std::nullopt);
+      }
+      return;
     }
+    // Each is a write to a socket, and the job has just left as many threads idle.
+    RunTogether(streams.size(), [&](size_t i) {
+      std::optional<v1::StreamResponse> last;
+      if (i == 0) Encode(*result, false, last.emplace().mutable_result());
+      streams[i]->Close(absl::OkStatus(), std::move(last));
+    });
   }
 
   const Name name;
