@@ -113,9 +113,8 @@ void Move(Bare::Stub& stub, const std::byte* data, uint64_t up, uint64_t down) {
   QCHECK(stream->Finish().ok() && down == 0);
 }
 
-void Run(const std::vector<uint64_t>& sizes) {
-  const uint64_t most = std::ranges::max(sizes);
-  const std::string address = "127.0.0.1:" + std::to_string(StartServer(most));
+void Run(uint64_t bytes) {
+  const std::string address = "127.0.0.1:" + std::to_string(StartServer(bytes));
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
@@ -125,35 +124,33 @@ void Run(const std::vector<uint64_t>& sizes) {
     stub = Bare::NewStub(
         grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments));
   }
-  const std::unique_ptr<Block> source = FilledPages(most);
-  const auto echo = [&](size_t client) { Echo(*stubs[client], source->data()); };
-  Report("floor", "tcp", "echo", "", kEchoBytes, 1,
-         Median([&] { return Milliseconds([&] { echo(0); }); }));
-  Report("floor", "tcp", "echo", "", kEchoBytes, kEchoClients, TimePerCall(kEchoClients, echo));
-
-  for (uint64_t bytes : sizes) {
-    for (bool back : {false, true}) {
-      double best = INFINITY;
-      for (size_t count : {4, 8, 16}) {
-        const uint64_t share = bytes / count;
-        const auto stripe = [&](size_t i) {
-          Move(*stubs[i], source->data() + i * share, share, back ? share : 0);
-        };
-        best = std::min(best,
-                        Median([&] { return Milliseconds([&] { RunTogether(count, stripe); }); }));
-      }
-      Report("floor", "tcp", back ? "up_then_down" : "up", "", bytes, 1, best);
+  const std::unique_ptr<Block> source = FilledPages(bytes);
+  if (bytes == kEchoBytes) {
+    const auto echo = [&](size_t client) { Echo(*stubs[client], source->data()); };
+    Report("floor", "tcp", "echo", "", bytes, 1,
+           Median([&] { return Milliseconds([&] { echo(0); }); }));
+    Report("floor", "tcp", "echo", "", bytes, kEchoClients, TimePerCall(kEchoClients, echo));
+    return;
+  }
+  for (bool back : {false, true}) {
+    double best = INFINITY;
+    for (size_t count : {4, 8, 16}) {
+      const uint64_t share = bytes / count;
+      const auto stripe = [&](size_t i) {
+        Move(*stubs[i], source->data() + i * share, share, back ? share : 0);
+      };
+      best =
+          std::min(best, Median([&] { return Milliseconds([&] { RunTogether(count, stripe); }); }));
     }
+    Report("floor", "tcp", back ? "up_then_down" : "up", "", bytes, 1, best);
   }
 }
 
 }  // namespace
 }  // namespace gpuprim::bench
 
-// The arguments are sizes in bytes.
+// The argument is a size in bytes. 4096 times an echo, and any other times streams.
 int main(int argc, char** argv) {
-  QCHECK_GT(argc, 1);
-  std::vector<uint64_t> sizes;
-  for (int i = 1; i < argc; ++i) sizes.push_back(std::stoull(argv[i]));
-  gpuprim::bench::Run(sizes);
+  QCHECK_EQ(argc, 2);
+  gpuprim::bench::Run(std::stoull(argv[1]));
 }

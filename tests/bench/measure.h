@@ -28,7 +28,7 @@ inline double Median(absl::FunctionRef<double()> timed) {
   timed();
   timed();
   std::vector<double> times;
-  const Clock::time_point end = Clock::now() + std::chrono::milliseconds(250);
+  const Clock::time_point end = Clock::now() + std::chrono::milliseconds(100);
   while (times.size() < 5 || Clock::now() < end) times.push_back(timed());
   std::ranges::sort(times);
   return times[times.size() / 2];
@@ -36,7 +36,7 @@ inline double Median(absl::FunctionRef<double()> timed) {
 
 // The wall time for each call, in ms, while `clients` threads call as fast as they can.
 inline double TimePerCall(size_t clients, absl::FunctionRef<void(size_t client)> call) {
-  constexpr std::chrono::milliseconds kSpan(1500);
+  constexpr std::chrono::milliseconds kSpan(500);
   std::barrier ready(static_cast<ptrdiff_t>(clients));
   std::atomic<uint64_t> calls = 0;
   RunTogether(clients, [&](size_t client) {

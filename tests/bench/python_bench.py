@@ -1,11 +1,9 @@
-"""Times the Python package and plain stubs. Prints a line of JSON for each case."""
+"""Times the Python package or plain stubs. Prints a line of JSON for each case."""
 
 import argparse
 import functools
 from collections.abc import Iterator
 from typing import Any
-
-import grpc
 
 import gpuprim
 from bench.timing import Array, Workload, fill, output_for, pieces
@@ -19,14 +17,15 @@ def check_place(device: str, transport: str, expected: tuple[str, str]) -> None:
         raise AssertionError(f"a job ran on {device} by {transport}, not as {expected}")
 
 
-def by_package(gpu: gpuprim.Client, expected: tuple[str, str], op: str, x: Array) -> Any:
-    if op == "sort":
-        result = gpu.sort(x)
-    else:
-        result = (gpu.scan if op == "scan" else gpu.reduce)(x, dtype=x.dtype, overflow="wrap")
+def check_last_job(expected: tuple[str, str]) -> None:
     job = gpuprim.last_job()
     check_place(job.device, job.transport, expected)
-    return result
+
+
+def by_package(gpu: gpuprim.Client, op: str, x: Array) -> Any:
+    if op == "sort":
+        return gpu.sort(x)
+    return (gpu.scan if op == "scan" else gpu.reduce)(x, dtype=x.dtype, overflow="wrap")
 
 
 def by_stubs(stub: Any, device: str, op: str, x: Array) -> Any:
@@ -60,19 +59,24 @@ def by_stubs(stub: Any, device: str, op: str, x: Array) -> Any:
     return result.value.uint_value if op == "sum" else out
 
 
-def time_ours(workload: Workload, address: str, device: str) -> None:
-    from support.stubs import compute_pb2_grpc
-
-    small = workload.x.nbytes <= SMALL
-    device = "host" if small else device
+def time_package(workload: Workload, address: str, device: str) -> None:
     for route, transport in TRANSPORTS.items():
         with gpuprim.connect(address, shared_memory=route != "tcp") as gpu:
             x = workload.x
             if route == "empty":
                 x = gpu.empty(len(x), x.dtype)
                 x[:] = workload.x
-            run = functools.partial(by_package, gpu, (device, "unary" if small else transport))
-            workload.time("python", route, run, x)
+            check = functools.partial(
+                check_last_job, (device, "unary" if x.nbytes <= SMALL else transport)
+            )
+            workload.time("python", route, functools.partial(by_package, gpu), x, check)
+
+
+def time_stubs(workload: Workload, address: str, device: str) -> None:
+    import grpc
+
+    from support.stubs import compute_pb2_grpc
+
     with grpc.insecure_channel(address) as channel:
         stub = compute_pb2_grpc.ComputeStub(channel)
         workload.time("stubs", "tcp1", functools.partial(by_stubs, stub, device))
@@ -82,10 +86,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--server", required=True)
     parser.add_argument("--device", required=True, help="where jobs must run")
-    parser.add_argument("sizes", type=int, nargs="+")
+    parser.add_argument("--stubs", action="store_true", help="in place of the package")
+    parser.add_argument("size", type=int)
     options = parser.parse_args()
-    for size in options.sizes:
-        time_ours(Workload(size), options.server, options.device)
+    time = time_stubs if options.stubs else time_package
+    time(Workload(options.size), options.server, options.device)
 
 
 if __name__ == "__main__":

@@ -13,11 +13,10 @@ from typing import Any
 
 import gpuprim
 from bench import report
-from bench.targets import GIB, KIB, MIB, Run
+from bench.targets import GIB, KIB, MIB, SIZES, Run
 from support.daemon import Daemon
 
 Row = dict[str, Any]
-SIZES = [4 * MIB, 16 * MIB, 64 * MIB, 256 * MIB, GIB]
 PARTS = (
     "cub",
     "kernels",
@@ -42,47 +41,61 @@ def rows_of(*command: object) -> list[Row]:
     return [json.loads(line) for line in output_of(*command).splitlines()]
 
 
-def time_kernels(sizes: list[int]) -> Iterator[Row]:
-    results = json.loads(output_of("kernel_bench", "--benchmark_format=json", *sizes))
-    for result in results["benchmarks"]:
+def module(name: str, *arguments: object) -> list[Row]:
+    return rows_of(sys.executable, "-m", f"bench.{name}", *arguments)
+
+
+def time_kernels(subjects: str, *sizes: int) -> Iterator[Row]:
+    flags = ("--benchmark_format=json", f"--benchmark_filter=^{subjects}/")
+    for result in json.loads(output_of("kernel_bench", *flags, *sizes))["benchmarks"]:
         subject, route, op, dtype, size = result["name"].split("/")[:5]
         case = {"subject": subject, "route": route, "op": op, "type": dtype, "bytes": int(size)}
         yield case | {"clients": 1, "ms": result["real_time"]}
 
 
-def time_cpp(address: str, backend: str, sizes: list[int]) -> Iterator[Row]:
-    def bench(sizes: list[int], *flags: str, device: str = backend) -> list[Row]:
-        where = (f"--server={address}", f"--device={device}")
-        return rows_of("client_bench", *where, f"--sizes={','.join(map(str, sizes))}", *flags)
+def time_transports(size: int, parts: list[str], address: str, backend: str) -> Iterator[Row]:
+    """What is compared takes turns, since a shared machine's speed drifts by more than the gaps."""
+    small = size == 4 * KIB
+    where = (f"--server={address}", f"--device={'host' if small else backend}")
 
-    yield from bench([4 * KIB], "--routes=tcp,shared", device="host")
-    yield from bench([4 * KIB], "--routes=tcp,shared", "--ops=sort", "--clients=32", device="host")
-    yield from bench(sizes)
-    yield from bench(
-        sizes[1:2] + sizes[2:][-1:] or sizes, "--routes=tcp,shared,empty", "--type=float64"
-    )
-    yield from bench([min(sizes[-1], 256 * MIB)], "--routes=tcp,shared", "--clients=8")
+    def cpp(routes: str, *flags: str) -> list[Row]:
+        command = ("client_bench", *where, f"--sizes={size}", f"--routes={routes}", *flags)
+        return rows_of(*command) if "c++" in parts else []
+
+    def python(*flags: str) -> list[Row]:
+        return module("python_bench", *where, *flags, size) if "python" in parts else []
+
+    for _ in range(5 if size <= 16 * MIB else 3):
+        if "floors" in parts:
+            yield from () if small else time_kernels("floor", size)
+            yield from rows_of("grpc_floor", size)
+        yield from cpp("tcp,shared" if small else "tcp,shared,empty,buffer")
+        yield from python()
+        if small:
+            yield from cpp("tcp,shared", "--ops=sort", "--clients=32")
+        if size == 16 * MIB:
+            yield from cpp("tcp,shared,empty", "--type=float64")
+    if size == 256 * MIB:
+        yield from cpp("tcp,shared", "--clients=8")
+    if size == GIB:
+        yield from cpp("tcp,shared,empty", "--type=float64")
+    if size in (4 * MIB, GIB):
+        yield from cpp("tcp1")
+    if size in (4 * KIB, 4 * MIB, GIB):
+        yield from python("--stubs")
 
 
 def time_parts(sizes: list[int], parts: list[str], address: str, backend: str) -> Iterator[Row]:
-    def module(name: str, *arguments: object) -> list[Row]:
-        return rows_of(sys.executable, "-m", f"bench.{name}", *arguments)
-
-    python_sizes = sorted({4 * KIB, sizes[0], sizes[-1]})
     if "kernels" in parts:
-        yield from time_kernels(sizes)
-    if "floors" in parts:
-        yield from rows_of("grpc_floor", *sizes)
-    if "c++" in parts:
-        yield from time_cpp(address, backend, sizes)
-    if "python" in parts:
-        yield from module("python_bench", "--server", address, "--device", backend, *python_sizes)
+        yield from time_kernels("kernel", *sizes)
+    for size in (4 * KIB, *sizes):
+        yield from time_transports(size, parts, address, backend)
     if "peers" in parts:
         peers = "numpy,cupy,grpc,flight,flight8"
         if backend != "cuda" or not importlib.util.find_spec("cupy"):
             print("of the peers, only NumPy runs: the rest need a GPU and CuPy", file=sys.stderr)
             peers = "numpy"
-        yield from module("peers", peers, *python_sizes)
+        yield from module("peers", peers, *sorted({4 * KIB, sizes[0], sizes[-1]}))
     if "steps" in parts:
         yield from module("steps_bench", backend, sizes[-1])
     if "sharing" in parts:

@@ -1,12 +1,15 @@
 """The speed targets, each a ratio between cases of one run."""
 
+import collections
 import math
+import statistics
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 OPS = ("sum", "scan", "sort")
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
+SIZES = [4 * MIB, 16 * MIB, 64 * MIB, 256 * MIB, GIB]
 CASE = ("subject", "route", "op", "type", "bytes", "clients")
 
 
@@ -18,10 +21,16 @@ def size_text(size: int) -> str:
 
 
 class Run:
-    """Times in ms. A case that the run lacks is NaN, and so is whatever depends on it."""
+    """Times in ms, each the median of its rounds.
+
+    A case that the run lacks is NaN, and so is whatever depends on it.
+    """
 
     def __init__(self, rows: list[dict[str, Any]]) -> None:
-        self.cases = {tuple(row[key] for key in CASE): row["ms"] for row in rows}
+        rounds = collections.defaultdict(list)
+        for row in rows:
+            rounds[tuple(row[key] for key in CASE)].append(row["ms"])
+        self.cases = {case: statistics.median(times) for case, times in rounds.items()}
 
     def ms(
         self, subject: str, route: str, op: str, size: int, dtype: str = "uint32", clients: int = 1
@@ -122,7 +131,7 @@ def targets(run: Run) -> Iterator[Target]:
             f"{size_text(size)}, buffer: time over kernel and round trip", 1.1, gap("buffer", size)
         )
     for route in ("tcp", "shared", "empty"):
-        for size in (4 * MIB, GIB):
+        for size in SIZES:
             yield within(
                 f"{size_text(size)}, {route}: Python's time over C++'s", 1.1, python(route, size)
             )

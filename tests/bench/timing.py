@@ -34,8 +34,19 @@ class Workload:
         self.x = np.random.default_rng(size).integers(1 << 32, size=size // 4, dtype=np.uint32)
         self.answers = {op: compute(np, op, self.x) for op in OPS}
 
-    def time(self, subject: str, route: str, run: Runner, x: Array | None = None) -> None:
-        """Prints a line of JSON for each operation. `x` holds the same values in other memory."""
+    def time(
+        self,
+        subject: str,
+        route: str,
+        run: Runner,
+        x: Array | None = None,
+        check: Callable[[], None] = lambda: None,
+    ) -> None:
+        """Prints a line of JSON for each operation.
+
+        x: The same values in other memory.
+        check: Called after each timed job, outside the timing.
+        """
         x = self.x if x is None else x
 
         def once(op: str) -> float:
@@ -45,6 +56,7 @@ class Workload:
             start = time.perf_counter()
             result = run(op, x)
             elapsed = time.perf_counter() - start
+            check()
             result = np.atleast_1d(result)
             if not np.array_equal(result, self.answers[op]):
                 raise AssertionError(f"{subject} gave a wrong {op} by {route}")
@@ -54,7 +66,7 @@ class Workload:
         for op in OPS:
             slow = once(op) > 0.4
             times: list[float] = []
-            end = time.perf_counter() + 0.25
+            end = time.perf_counter() + 0.1
             while len(times) < (3 if slow else 5) or time.perf_counter() < end:
                 times.append(once(op))
             case = {"subject": subject, "route": route, "op": op, "type": "uint32"}

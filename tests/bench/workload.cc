@@ -25,7 +25,8 @@ uint64_t Fingerprint(T value) {
 // The total of term(i) over all positions.
 template <class Term>
 uint64_t Total(uint64_t length, Term term) {
-  const uint64_t threads = std::clamp<uint64_t>(length >> 18, 1, CoreCount());
+  static const int cores = CoreCount();
+  const uint64_t threads = std::clamp<uint64_t>(length >> 18, 1, cores);
   std::atomic<uint64_t> total = 0;
   RunTogether(threads, [&](size_t thread) {
     uint64_t part = 0;
