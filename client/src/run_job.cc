@@ -142,7 +142,7 @@ class Attempt {
     std::byte* next = staging_.get();
     for (size_t i : std::exchange(wire_inputs_, {})) {
       CopyInParallel(next, View(i).data, View(i).size_bytes(),
-                     link_->config().backend() == "cuda" ? CopyFor::kGpu : CopyFor::kCpu);
+                     HasGpu() ? CopyFor::kGpu : CopyFor::kCpu);
       session_->Locate(next, View(i).size_bytes(), Message(i).mutable_shared());
       next += View(i).size_bytes();
     }
@@ -175,7 +175,7 @@ class Attempt {
                                        request_.unary_message(), &reply));
     } else {
       absl::StatusOr<v1::JobResponse> answer =
-          job_session_->RunJob(request_.session_request(), call_);
+          job_session_->RunJob(request_.session_request(), call_, /*spin=*/HasGpu());
       link_->ReturnSession(job_session_);
       ABSL_ASSIGN_OR_RETURN(reply, std::move(answer));
     }
@@ -276,6 +276,8 @@ class Attempt {
     return std::max<uint64_t>(
         std::min(bytes, link_->config().limits().max_block_bytes()) / Widest(), 1);
   }
+
+  bool HasGpu() const { return link_->config().backend() == "cuda"; }
 
   size_t RingStreams() const { return std::min<size_t>(link_->max_connections(), 16); }
 

@@ -14,6 +14,21 @@
 #include "kernels/base/reason.h"
 
 namespace gpuprim::internal {
+namespace {
+
+// A core that sleeps is slow to wake and may lose its caches, which can add a third to a short job.
+// Only one thread of a process spins at a time.
+void SpinUntilReadable(const PacketSocket& socket) {
+  static std::atomic_flag spinning;
+  if (spinning.test_and_set()) return;
+  const auto end = std::chrono::steady_clock::now() + std::chrono::milliseconds(2);
+  while (!socket.Readable(absl::ZeroDuration()) && std::chrono::steady_clock::now() < end) {
+    std::this_thread::yield();
+  }
+  spinning.clear();
+}
+
+}  // namespace
 
 class Session::Region final : public Block {
  public:
@@ -139,10 +154,12 @@ absl::StatusOr<std::unique_ptr<Block>> Session::CreateRegion(uint64_t size, Call
                                   *std::move(pages));
 }
 
-absl::StatusOr<v1::JobResponse> Session::RunJob(v1::SessionRequest& request, Call& call) {
+absl::StatusOr<v1::JobResponse> Session::RunJob(v1::SessionRequest& request, Call& call,
+                                                bool spin) {
   const absl::Duration left = std::max(call.TimeLeft(), absl::Nanoseconds(1));
   if (left != absl::InfiniteDuration()) request.set_timeout_seconds(absl::ToDoubleSeconds(left));
   const absl::Status sent = socket_.Send(request.SerializeAsString());
+  if (spin && sent.ok()) SpinUntilReadable(socket_);
   const absl::StatusOr<std::string> packet = sent.ok() ? Receive(call) : sent;
   v1::JobOutcome outcome;
   if (!packet.ok() || !outcome.ParseFromString(*packet)) {

@@ -33,8 +33,8 @@ class Session : public std::enable_shared_from_this<Session> {
   static void Retire(const std::byte* data);
 
   // Runs a unary job. A session that is used for this serves one thread at a time, has no regions,
-  // and ends if the call gives up.
-  absl::StatusOr<v1::JobResponse> RunJob(v1::SessionRequest& request, Call& call);
+  // and ends if the call gives up. Set `spin` if the daemon does not need this core.
+  absl::StatusOr<v1::JobResponse> RunJob(v1::SessionRequest& request, Call& call, bool spin);
 
   bool ended() const { return ended_; }
 

@@ -84,12 +84,7 @@ absl::Status PacketSocket::Send(std::string_view packet, int attached_fd) const 
 
 absl::StatusOr<std::string> PacketSocket::Receive(absl::Duration timeout,
                                                   Descriptor* attached) const {
-  pollfd readable = {.fd = fd_.get(), .events = POLLIN};
-  const bool forever = timeout == absl::InfiniteDuration();
-  const int milliseconds = forever ? -1 : static_cast<int>(absl::ToInt64Milliseconds(timeout));
-  if (TEMP_FAILURE_RETRY(poll(&readable, 1, milliseconds)) == 0) {
-    return absl::DeadlineExceededError("no packet came in time");
-  }
+  if (!Readable(timeout)) return absl::DeadlineExceededError("no packet came in time");
   const auto packet = std::make_unique_for_overwrite<char[]>(kMaxPacketBytes);
   Message message(packet.get(), kMaxPacketBytes, attached != nullptr);
   const ssize_t size = recvmsg(fd_.get(), &message.header, MSG_CMSG_CLOEXEC | MSG_DONTWAIT);
@@ -103,6 +98,13 @@ absl::StatusOr<std::string> PacketSocket::Receive(absl::Duration timeout,
     *attached = Descriptor(fd);
   }
   return std::string(packet.get(), size);
+}
+
+bool PacketSocket::Readable(absl::Duration timeout) const {
+  pollfd readable = {.fd = fd_.get(), .events = POLLIN};
+  const bool forever = timeout == absl::InfiniteDuration();
+  const int milliseconds = forever ? -1 : static_cast<int>(absl::ToInt64Milliseconds(timeout));
+  return TEMP_FAILURE_RETRY(poll(&readable, 1, milliseconds)) != 0;
 }
 
 void PacketSocket::Shutdown() const { shutdown(fd_.get(), SHUT_RDWR); }

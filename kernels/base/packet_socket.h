@@ -48,6 +48,9 @@ class PacketSocket {
   // descriptors that the peer sends are dropped.
   absl::StatusOr<std::string> Receive(absl::Duration timeout, Descriptor* attached = nullptr) const;
 
+  // Whether Receive would return within `timeout`.
+  bool Readable(absl::Duration timeout) const;
+
   // Ends the connection, and wakes any thread that waits on it.
   void Shutdown() const;
   // The same, except that what has arrived can be read and answered.

@@ -375,7 +375,12 @@ def _sort_step(
     offsets: Input | None,
     axis: int | None,
 ) -> tuple[Step, Shape]:
-    each = list(descending) if np.iterable(descending) else [descending] * len(keys)
+    # For a bool, np.iterable raises and catches an exception.
+    each = (
+        list(descending)
+        if not isinstance(descending, bool) and np.iterable(descending)
+        else [descending] * len(keys)
+    )
     if len(each) != len(keys):
         raise invalid(f"descending has {len(each)} values for {len(keys)} keys")
     step = Step(kind, keys + values, {"descending": [bool(one) for one in each]})
