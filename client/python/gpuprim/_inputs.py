@@ -75,6 +75,8 @@ def _from_sequence(x: Any) -> NDArray[Any]:
         array = np.asarray(x)
     except (ValueError, TypeError) as error:
         raise invalid(f"the list does not make an array: {error}") from None
+    if array.dtype.kind in "mM":
+        _check_times(items, array)
     if array.dtype.kind not in "fO":
         return array
     # NumPy turns to floats or objects where no one integer type suits every item's own.
@@ -97,6 +99,21 @@ def _from_sequence(x: Any) -> NDArray[Any]:
                     "to round it, pass numpy.array(x, float)"
                 )
     return array
+
+
+def _check_times(items: Collection[Any], array: NDArray[Any]) -> None:
+    """NumPy gives all the times of a list the finest unit, even those that it cannot hold."""
+    for item, stored in zip(items, array.flat, strict=True):
+        own = getattr(item, "dtype", array.dtype)
+        if own == array.dtype or own.kind not in "mM":
+            continue
+        if own.kind != array.dtype.kind:
+            raise invalid("the list mixes dates with durations: pass one kind")
+        if not np.isnat(item) and stored.astype(own) != item:
+            raise invalid(
+                f"{array.dtype}, the list's finest unit, cannot hold {item}: "
+                "convert the times to one unit first"
+            )
 
 
 def _leaves(items: Collection[Any]) -> tuple[Collection[Any], set[type]]:
@@ -146,8 +163,7 @@ def _from_arrow(x: Any) -> NDArray[Any]:
     numbers = (types.is_boolean, types.is_integer, types.is_floating)
     times = (types.is_timestamp, types.is_date, types.is_duration)
     if not any(accepts(x.type) for accepts in numbers + times):
-        strings = (types.is_string, types.is_large_string)
-        raise unsupported(x.type, "U" if any(matches(x.type) for matches in strings) else "")
+        raise unsupported(x.type, "U" if "string" in str(x.type) else "")
     if hasattr(x, "chunks"):
         x = x.chunk(0) if x.num_chunks == 1 else x.combine_chunks()
     return np.asarray(x.to_numpy(zero_copy_only=False))
