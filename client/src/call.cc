@@ -37,6 +37,12 @@ absl::Status Call::Check() {
   return absl::OkStatus();
 }
 
+absl::StatusOr<std::unique_lock<std::timed_mutex>> Call::Lock(std::timed_mutex& mutex) {
+  std::unique_lock lock(mutex, std::defer_lock);
+  while (!lock.try_lock_for(absl::ToChronoMilliseconds(kTick))) ABSL_RETURN_IF_ERROR(Check());
+  return lock;
+}
+
 absl::Status Call::Unary(const Channel& channel, const char* method,
                          const google::protobuf::Message& request, google::protobuf::Message* reply,
                          absl::Duration limit, std::string* peer) {

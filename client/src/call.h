@@ -10,10 +10,11 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <stop_token>
 #include <thread>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "google/protobuf/message.h"
 #include "gpuprim/client.h"
@@ -47,6 +48,7 @@ class Call {
   // Reports progress if it is due, and fails once the call is cancelled or out of time. Whatever
   // waits must call this about once a kTick.
   absl::Status Check();
+  absl::StatusOr<std::unique_lock<std::timed_mutex>> Lock(std::timed_mutex& mutex);
   absl::Duration TimeLeft() const { return deadline_ - absl::Now(); }
   absl::Duration TimeToNextCheck() const {
     return std::clamp(TimeLeft(), absl::Milliseconds(1), kTick);

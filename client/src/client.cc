@@ -22,10 +22,11 @@ using internal::CheckNotForked;
 using internal::ClientState;
 using internal::Server;
 
-// The server's copy of the deadline may fire first, and gRPC then says CANCELLED.
+// gRPC also says CANCELLED if the server's copy of the deadline fires first, or the server stops.
 absl::Status Explain(const absl::Status& status, Call& call) {
-  if (absl::IsCancelled(status)) ABSL_RETURN_IF_ERROR(call.Check());
-  return status;
+  if (!absl::IsCancelled(status)) return status;
+  ABSL_RETURN_IF_ERROR(call.Check());
+  return absl::UnavailableError(absl::StrCat("the server dropped the call: ", status.message()));
 }
 
 template <class Reply>
@@ -33,8 +34,9 @@ absl::StatusOr<Reply> Ask(Server& server, const char* method,
                           const google::protobuf::Message& request, Call& call) {
   // So that answers leave out the buffers that were dropped.
   ABSL_RETURN_IF_ERROR(server.leases().AwaitDeletions(call));
+  ABSL_ASSIGN_OR_RETURN(const auto link, server.Reach(call));
   Reply reply;
-  ABSL_RETURN_IF_ERROR(call.Unary(server.channel(), method, request, &reply));
+  ABSL_RETURN_IF_ERROR(call.Unary(link->channel(), method, request, &reply));
   return reply;
 }
 
@@ -157,8 +159,8 @@ absl::StatusOr<AnyArray> Client::Empty(DType type, uint64_t length) const {
   const std::shared_ptr<Server> server = state_->servers().ForMemory();
   server->memory().Expect(size);
   internal::Bytes bytes;
-  if (const auto session =
-          server->balanced() ? nullptr : server->link()->SharedSession(call).value_or(nullptr)) {
+  const auto link = server->balanced() ? nullptr : server->Reach(call).value_or(nullptr);
+  if (const auto session = link ? link->SharedSession(call).value_or(nullptr) : nullptr) {
     bytes = server->memory().Shared(size, *session, call).value_or(nullptr);
   }
   if (bytes == nullptr) {

@@ -1,5 +1,6 @@
 #include "client/src/leases.h"
 
+#include <algorithm>
 #include <vector>
 
 #include "absl/status/status_macros.h"
@@ -13,11 +14,8 @@ namespace {
 // For calls that nobody waits on. If one fails, the buffer's time to live does the rest.
 constexpr absl::Duration kBackgroundTimeout = absl::Seconds(2);
 
-v1::BufferRequest RequestFor(const std::string& handle) {
-  v1::BufferRequest request;
-  request.set_handle(handle);
-  return request;
-}
+constexpr char kRenew[] = "/gpuprim.v1.Buffers/Renew";
+constexpr char kDelete[] = "/gpuprim.v1.Buffers/Delete";
 
 bool Unreachable(const absl::Status& status) {
   return absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status) ||
@@ -26,26 +24,28 @@ bool Unreachable(const absl::Status& status) {
 
 }  // namespace
 
-void Leases::RenewDue(const std::stop_token& stop) {
+void Leases::RenewDue(const CallOptions& options) {
   std::vector<std::string> due;
   std::unique_lock lock(mutex_);
   const absl::Time soon = absl::Now() + kRenewalTick;
   for (const auto& [handle, entry] : entries_) {
     if (entry.due <= soon) due.push_back(handle);
   }
-  const CallOptions options = {.stop = stop};
-  for (const std::string& handle : due) {
-    lock.unlock();
-    v1::Buffer reply;
-    const absl::Status status =
-        Call(options, kBackgroundTimeout)
-            .Unary(channel_, "/gpuprim.v1.Buffers/Renew", RequestFor(handle), &reply);
-    if (Unreachable(status)) return;
-    lock.lock();
+  lock.unlock();
+  AskEach(kRenew, due, options, [this](const std::string& handle, const absl::Status& status) {
+    const std::lock_guard updating(mutex_);
     for (auto [entry, end] = entries_.equal_range(handle); entry != end; ++entry) {
-      entry->second.due = absl::Now() + entry->second.interval;
+      entry->second.due =
+          absl::IsNotFound(status) ? absl::InfiniteFuture() : absl::Now() + entry->second.interval;
     }
-  }
+  });
+}
+
+bool Leases::AnyOn(const std::string& instance) {
+  const std::lock_guard lock(mutex_);
+  const auto next = entries_.lower_bound(instance);
+  return deletions_asked_ > deletions_settled_ ||
+         (next != entries_.end() && next->first.starts_with(instance));
 }
 
 absl::Status Leases::AwaitDeletions(Call& call) {
@@ -64,9 +64,26 @@ void Leases::AwaitDeletions() {
   AwaitDeletions(endless).IgnoreError();
 }
 
-absl::Status Leases::Delete(const std::string& handle, absl::Duration timeout) {
+absl::Status Leases::Ask(const char* method, const std::string& handle, Call& call) {
+  ABSL_ASSIGN_OR_RETURN(const Channel channel, reach_(call));
+  v1::BufferRequest request;
+  request.set_handle(handle);
   google::protobuf::Empty reply;
-  return Call(timeout).Unary(channel_, "/gpuprim.v1.Buffers/Delete", RequestFor(handle), &reply);
+  return call.Unary(channel, method, request, &reply);
+}
+
+void Leases::AskEach(const char* method, const std::vector<std::string>& handles,
+                     const CallOptions& options,
+                     absl::FunctionRef<void(const std::string&, const absl::Status&)> answered) {
+  std::atomic<size_t> next = 0;
+  RunTogether(std::min<size_t>(handles.size() / 4, 64), [&](size_t) {
+    for (size_t i = 0; (i = next++) < handles.size();) {
+      Call call(options, kBackgroundTimeout);
+      const absl::Status status = Ask(method, handles[i], call);
+      if (Unreachable(status)) return;
+      answered(handles[i], status);
+    }
+  });
 }
 
 // In the background, so that dropping a result costs its owner no round trip.
@@ -79,10 +96,7 @@ void Leases::DeleteSoon(std::string handle) {
     while (!to_delete_.empty()) {
       const std::vector<std::string> handles = std::exchange(to_delete_, {});
       working.unlock();
-      for (const std::string& next : handles) {
-        if (Unreachable(Delete(next, kBackgroundTimeout))) break;
-        ++deletions_done_;
-      }
+      AskEach(kDelete, handles, {}, [this](const auto&...) { ++deletions_done_; });
       working.lock();
       deletions_settled_ += handles.size();
       deleted_.notify_all();
@@ -107,7 +121,8 @@ BufferLease::~BufferLease() {
 absl::Status BufferLease::Free() {
   ABSL_RETURN_IF_ERROR(CheckNotForked());
   if (freed_) return absl::OkStatus();
-  ABSL_RETURN_IF_ERROR(leases_->Delete(handle(), std::min(leases_->timeout_, absl::Seconds(10))));
+  Call call(std::min(leases_->timeout_, absl::Seconds(10)));
+  ABSL_RETURN_IF_ERROR(leases_->Ask(kDelete, handle(), call));
   freed_ = true;
   return absl::OkStatus();
 }

@@ -3,14 +3,15 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
-#include <stop_token>
 #include <string>
 #include <vector>
 
-#include "absl/status/status.h"
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "client/src/call.h"
 
@@ -21,12 +22,17 @@ class Leases {
  public:
   static constexpr absl::Duration kRenewalTick = absl::Milliseconds(200);
 
-  Leases(Channel channel, absl::Duration timeout)
-      : channel_(std::move(channel)), timeout_(timeout) {}
+  // Gives a connection to the daemon that has the buffers.
+  using Reach = std::function<absl::StatusOr<Channel>(Call&)>;
+
+  Leases(Reach reach, absl::Duration timeout) : reach_(std::move(reach)), timeout_(timeout) {}
   ~Leases() { AwaitDeletions(); }
 
   // Call it once a kRenewalTick.
-  void RenewDue(const std::stop_token& stop);
+  void RenewDue(const CallOptions& options);
+
+  // Whether that instance may have a buffer that is still to be renewed or deleted.
+  bool AnyOn(const std::string& instance);
 
   // Waits for the deletions that are on their way now, and not for later ones.
   absl::Status AwaitDeletions(Call& call);
@@ -42,10 +48,15 @@ class Leases {
   };
   using Entries = std::multimap<std::string, Entry>;
 
-  absl::Status Delete(const std::string& handle, absl::Duration timeout);
+  absl::Status Ask(const char* method, const std::string& handle, Call& call);
+  // Asks about several handles at once, and reports each answer. Stops if the daemon is out of
+  // reach.
+  void AskEach(const char* method, const std::vector<std::string>& handles,
+               const CallOptions& options,
+               absl::FunctionRef<void(const std::string&, const absl::Status&)> answered);
   void DeleteSoon(std::string handle);
 
-  const Channel channel_;
+  const Reach reach_;
   const absl::Duration timeout_;
   std::mutex mutex_;
   Entries entries_;

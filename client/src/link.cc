@@ -58,9 +58,9 @@ absl::StatusOr<std::vector<Channel>> Link::Connections(size_t count, Call& call)
   std::unique_lock lock(mutex_);
   if (stripes_.empty()) {
     lock.unlock();
-    std::vector<Channel> found = Dial(dialer_.address(), call);
+    std::vector<Channel> found = Dial(dialer_.address(), max_connections_, call);
     if (found.size() < max_connections_ && !config_.advertised_address().empty()) {
-      std::vector<Channel> direct = Dial(config_.advertised_address(), call);
+      std::vector<Channel> direct = Dial(config_.advertised_address(), max_connections_, call);
       if (direct.size() > found.size()) found = std::move(direct);
     }
     ABSL_RETURN_IF_ERROR(call.Check());
@@ -76,6 +76,19 @@ absl::StatusOr<std::vector<Channel>> Link::Connections(size_t count, Call& call)
   std::vector<Channel> chosen(std::min(count, stripes_.size()));
   for (Channel& channel : chosen) channel = stripes_[next_stripe_++ % stripes_.size()];
   return chosen;
+}
+
+absl::StatusOr<Channel> Link::Find(Call& call) const {
+  std::vector<Channel> found;
+  for (size_t count : {4, 16, 32}) {
+    if (found.empty()) found = Dial(dialer_.address(), count, call);
+  }
+  // Last, since an address that has gone may take seconds to fail.
+  if (found.empty() && !config_.advertised_address().empty()) {
+    found = Dial(config_.advertised_address(), 1, call);
+  }
+  ABSL_RETURN_IF_ERROR(call.Check());
+  return found.empty() ? nullptr : found[0];
 }
 
 absl::StatusOr<std::shared_ptr<Session>> Link::SharedSession(Call& call) {
@@ -117,11 +130,11 @@ void Link::ReturnSession(std::shared_ptr<Session> session) {
   }
 }
 
-std::vector<Channel> Link::Dial(const std::string& address, Call& call) const {
+std::vector<Channel> Link::Dial(const std::string& address, size_t count, Call& call) const {
   constexpr absl::Duration kPatience = absl::Seconds(5);
   const std::optional<Dialer> dialer = dialer_.At(address);
   if (!dialer) return {};
-  std::vector<Channel> channels(max_connections_);
+  std::vector<Channel> channels(count);
   RunTogether(channels.size(), [&](size_t i) {
     const Channel channel = dialer->Dial();
     const absl::StatusOr<v1::Config> config = GetConfig(channel, call, kPatience);

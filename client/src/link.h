@@ -31,11 +31,15 @@ class Link {
  public:
   Link(Dialer dialer, Channel channel, v1::Config config, const ClientOptions& options);
 
+  const Channel& channel() const { return channel_; }
   const v1::Config& config() const { return config_; }
   size_t max_connections() const { return max_connections_; }
 
   // Up to `count` connections that all reach this instance, and at least one.
   absl::StatusOr<std::vector<Channel>> Connections(size_t count, Call& call);
+
+  // A new connection to this instance, or null if none can be had.
+  absl::StatusOr<Channel> Find(Call& call) const;
 
   // Null if there is no shared memory to be had.
   absl::StatusOr<std::shared_ptr<Session>> SharedSession(Call& call);
@@ -45,8 +49,8 @@ class Link {
   void ReturnSession(std::shared_ptr<Session> session);
 
  private:
-  // Those of max_connections() new connections to `address` that reach this instance.
-  std::vector<Channel> Dial(const std::string& address, Call& call) const;
+  // Those of `count` new connections to `address` that reach this instance.
+  std::vector<Channel> Dial(const std::string& address, size_t count, Call& call) const;
 
   const Dialer dialer_;
   const Channel channel_;

@@ -39,9 +39,9 @@ uint64_t WireBlockBytes(uint64_t bytes_for_each_stream) {
 class Attempt {
  public:
   // A `plain` attempt uses one connection and no shared memory, so it suits any server.
-  Attempt(Server& server, const Job& job, Call& call, bool plain)
+  Attempt(Server& server, std::shared_ptr<Link> link, const Job& job, Call& call, bool plain)
       : server_(server),
-        link_(server.link()),
+        link_(std::move(link)),
         job_(job),
         call_(call),
         forced_(call.options().transport),
@@ -70,7 +70,10 @@ class Attempt {
 
   // Whether the link was to a server that is no longer there.
   bool LinkIsStale(const absl::Status& status) const {
-    const std::string why = ReasonOf(status);
+    std::string why = ReasonOf(status);
+    // Its connection may have dropped and come back unseen, at another daemon.
+    if (why == reason::kForeignHandle)
+      why = ReasonOf(CheckInstance(link_->channel(), link_->config().instance(), call_));
     return why == reason::kWrongInstance || why == reason::kUnknownRegion ||
            (session_ != nullptr && session_->ended()) ||
            (absl::IsUnavailable(status) && (job_session_ || transfer_.channels.size() > 1));
@@ -171,8 +174,8 @@ class Attempt {
     }
     v1::JobResponse reply;
     if (job_session_ == nullptr) {
-      ABSL_RETURN_IF_ERROR(call_.Unary(server_.channel(), request_.unary_method(),
-                                       request_.unary_message(), &reply));
+      ABSL_RETURN_IF_ERROR(
+          call_.Unary(link_->channel(), request_.unary_method(), request_.unary_message(), &reply));
     } else {
       absl::StatusOr<v1::JobResponse> answer =
           job_session_->RunJob(request_.session_request(), call_, /*spin=*/HasGpu());
@@ -196,7 +199,7 @@ class Attempt {
     if (forced_ == Transport::kStriped) streams = link_->max_connections();
     if (forced_ == Transport::kStream || plain_) streams = 1;
     if (transfer_.ring != nullptr) streams = RingStreams();
-    transfer_.channels = {server_.channel()};
+    transfer_.channels = {link_->channel()};
     if (streams > 1) {
       ABSL_ASSIGN_OR_RETURN(transfer_.channels, link_->Connections(streams, call_));
     }
@@ -340,13 +343,16 @@ absl::StatusOr<Result> RunOnServer(Server& server, const Job& job, Call& call) {
     const uint64_t deletions = server.leases().deletions_done();
     absl::StatusOr<Result> result;
     bool stale = false;
+    ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<Link> link, server.Reach(call));
     {
-      Attempt attempt(server, job, call, /*plain=*/tries == 2 || server.balanced());
+      Attempt attempt(server, link, job, call,
+                      /*plain=*/tries == 2 || server.balanced());
       result = attempt.Run();
       stale = attempt.LinkIsStale(result.status());
     }
     if (stale) {
-      if (absl::Status linked = server.Relink(call); !linked.ok() && !result.ok()) return linked;
+      if (absl::Status linked = server.Relink(link, call); !linked.ok() && !result.ok())
+        return linked;
     }
     if (result.ok() || tries == 2) return result;
     // A job that was cut off may yet write the caller's buffers.

@@ -10,7 +10,6 @@
 #include "kernels/base/address.h"
 #include "kernels/base/bytes.h"
 #include "kernels/base/invalid.h"
-#include "kernels/base/reason.h"
 
 namespace gpuprim::internal {
 namespace {
@@ -38,7 +37,8 @@ absl::StatusOr<std::vector<std::string>> SplitAddresses(std::string_view text) {
 }
 
 Chosen Linked(Chosen server, Call& call) {
-  if (server.ok() && (*server)->link() == nullptr) ABSL_RETURN_IF_ERROR((*server)->Relink(call));
+  if (server.ok() && (*server)->link() == nullptr)
+    ABSL_RETURN_IF_ERROR((*server)->Relink(nullptr, call));
   return server;
 }
 
@@ -174,12 +174,7 @@ Chosen Servers::Holder(std::string_view handle, Call& call) {
   if (!holder) {
     ABSL_ASSIGN_OR_RETURN(const auto all, All(call));
     // It may be new at an address that is known.
-    for (const auto& daemon : all) {
-      if (ReasonOf(CheckInstance(daemon->channel(), daemon->link()->config().instance(), call)) ==
-          reason::kWrongInstance) {
-        daemon->Relink(call).IgnoreError();
-      }
-    }
+    for (const auto& daemon : all) daemon->Reach(call).IgnoreError();
     holder = Instance(instance);
     if (!holder) return all[0];  // Any other says why the handle is no good.
   }

@@ -114,10 +114,7 @@ absl::StatusOr<std::shared_ptr<Session>> Session::Open(const Channel& channel,
 }
 
 absl::StatusOr<std::unique_ptr<Block>> Session::CreateRegion(uint64_t size, Call& call) {
-  std::unique_lock lock(asking_, std::defer_lock);
-  while (!lock.try_lock_for(absl::ToChronoMilliseconds(Call::kTick))) {
-    ABSL_RETURN_IF_ERROR(call.Check());
-  }
+  ABSL_ASSIGN_OR_RETURN(auto lock, call.Lock(asking_));
   if (const std::lock_guard counting(Region::All().mutex);
       Region::All().regions.size() >= Region::kMostInProcess) {
     return absl::ResourceExhaustedError("this process holds too many shared regions");

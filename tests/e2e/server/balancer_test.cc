@@ -70,6 +70,13 @@ class Balancer : public ::testing::Test {
       daemon.emplace("cpu", flags);
     }
     address_ = FreeAddress();
+    RestartProxy(0);
+    ASSERT_NE(ConfigField(Connect(1), "instance"), ConfigField(Connect(1), "instance"));
+  }
+
+  // Drops every connection. The next one goes to that daemon, and if it is `alone`, so do all.
+  void RestartProxy(size_t next, bool alone = false) {
+    const Daemon& last = *daemons_[alone ? next : 1 - next];
     constexpr char kConfig[] = R"(
         load_module lib/nginx/modules/ngx_stream_module.so;
         daemon off;
@@ -83,11 +90,19 @@ class Balancer : public ::testing::Test {
           server { listen $3; proxy_pass daemons; }
         })";
     const std::string config = folder_.Write(
-        "nginx.conf", absl::Substitute(kConfig, folder_.Path("pid"), daemons_[0]->address(),
-                                       daemons_[1]->address(), address_));
+        "nginx.conf", absl::Substitute(kConfig, folder_.Path("pid"), daemons_[next]->address(),
+                                       last.address(), address_));
+    nginx_.reset();
     nginx_.emplace(std::vector<std::string>{"nginx", "-e", "stderr", "-c", config});
-    ASSERT_TRUE(Eventually([&] { return Client::Connect(address_).ok(); }));
-    ASSERT_NE(ConfigField(Connect(1), "instance"), ConfigField(Connect(1), "instance"));
+    const std::string other = ConfigField(last.Connect(), "instance");
+    EXPECT_TRUE(Eventually([&] {
+      const absl::StatusOr<Client> probe = Client::Connect(address_);
+      return probe.ok() && ConfigField(*probe, "instance") == other;
+    }));
+  }
+
+  size_t DaemonOf(const Client& client) const {
+    return ConfigField(client, "instance") == ConfigField(daemons_[1]->Connect(), "instance");
   }
 
   Client Connect(int connections, bool shared_memory = false) const {
@@ -126,11 +141,48 @@ TEST_F(Balancer, AnAdvertisedAddressGivesAllConnections) {
   ExpectRightJobsAndBuffers(Connect(8), Transport::kStriped);
 }
 
+TEST_F(Balancer, NewBuffersWorkAfterAConnectionMovesToAnotherDaemon) {
+  ASSERT_NO_FATAL_FAILURE(Start(/*advertise=*/true));
+  const Client client = Connect(4);
+  ExpectRightJobsAndBuffers(client, Transport::kStriped);
+  RestartProxy(1 - DaemonOf(client));
+  ExpectRightJobsAndBuffers(client, Transport::kStriped);
+  for (const std::optional<Daemon>& daemon : daemons_) EXPECT_TRUE(BecomesIdle(*daemon));
+}
+
+TEST_F(Balancer, AClientWithBuffersFindsTheirDaemonAgain) {
+  ASSERT_NO_FATAL_FAILURE(Start(/*advertise=*/false));
+  const Client client = Connect(8);
+  std::optional<Buffer> held = client.Upload(sample_.keys).value();
+  const size_t home = DaemonOf(client);
+  for (int i = 0; i < 3; ++i) {
+    RestartProxy(1 - home);
+    EXPECT_TRUE(client.Health().ok());
+    const Buffer made = client.Upload(Keys{1}).value();
+    EXPECT_EQ(DaemonOf(client), home);
+    EXPECT_EQ(client.Reduce<uint64_t>(*held, Op::kSum).value(), sample_.sum);
+  }
+  held.reset();
+  for (const std::optional<Daemon>& daemon : daemons_) EXPECT_TRUE(BecomesIdle(*daemon));
+}
+
+TEST_F(Balancer, TheAdvertisedAddressLeadsBackToADaemonThatHasLeftIt) {
+  ASSERT_NO_FATAL_FAILURE(Start(/*advertise=*/true));
+  const Client client = Connect(4);
+  const Buffer held = client.Upload(sample_.keys).value();
+  const size_t home = DaemonOf(client);
+  RestartProxy(1 - home, /*alone=*/true);
+  EXPECT_EQ(client.Reduce<uint64_t>(held, Op::kSum).value(), sample_.sum);
+  daemons_[home].reset();
+  EXPECT_TRUE(Fails(client.Run(Job::Sort(held)), Code::kFailedPrecondition, "foreign"));
+  ExpectRightJobsAndBuffers(client, Transport::kStriped);
+}
+
 TEST_F(Balancer, TheClientMovesOnWhenTheAdvertisedDaemonDies) {
   ASSERT_NO_FATAL_FAILURE(Start(/*advertise=*/true));
   const Client client = Connect(4);
   EXPECT_TRUE(Gave(client.Run(Job::Sort(sample_.keys)), sample_.sorted, Transport::kStriped));
-  daemons_[ConfigField(client, "advertised_address") == daemons_[0]->address() ? 0 : 1].reset();
+  daemons_[DaemonOf(client)].reset();
   ASSERT_TRUE(Eventually([&] { return client.Health().ok(); }));
   ExpectRightJobsAndBuffers(client, Transport::kStriped);
 }

@@ -146,6 +146,17 @@ TEST_F(Buffers, OneThatIsHeldIsRenewedWhileAYoungerOneExpires) {
   EXPECT_TRUE(Holds(client.Download<uint32_t>(held).value(), keys_));
 }
 
+TEST_F(Buffers, ManyAreRenewedTogetherAndDeletedTogether) {
+  const Client client = daemon_.Connect({.buffer_ttl = absl::Seconds(3)});
+  std::vector<Buffer> held;
+  while (held.size() < 300) held.push_back(client.Upload(Keys{1}).value());
+  client.Upload(Keys{1}).value().Keep();
+  EXPECT_TRUE(Eventually([&] { return BufferCount(client) <= 300; }));
+  EXPECT_EQ(BufferCount(client), 300);
+  held.clear();
+  EXPECT_EQ(BufferCount(client), 0);
+}
+
 TEST_F(Buffers, TheyCountAgainstTheMemoryLimit) {
   const Sample sample(4 * kMiB);
   std::optional<Buffer> buffer = client_.CreateBuffer(DType::kUint8, 12 * kMiB).value();
