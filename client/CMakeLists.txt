@@ -1,7 +1,6 @@
 add_library(gpuprim_client STATIC src/backoff.cc src/call.cc src/client.cc src/client_state.cc
-  src/copy.cc src/dialer.cc src/fork.cc src/job.cc src/leases.cc src/link.cc src/memory.cc
-  src/outputs.cc src/request.cc src/run_job.cc src/server.cc src/servers.cc src/session.cc
-  src/stream_transfer.cc)
+  src/dialer.cc src/fork.cc src/job.cc src/leases.cc src/link.cc src/memory.cc src/outputs.cc
+  src/request.cc src/run_job.cc src/server.cc src/servers.cc src/session.cc src/stream_transfer.cc)
 add_library(gpuprim::client ALIAS gpuprim_client)
 target_include_directories(gpuprim_client PUBLIC include)
 target_compile_features(gpuprim_client PUBLIC cxx_std_20)

@@ -1,7 +1,8 @@
 add_library(gpuprim_types STATIC core/types.cc)
 target_include_directories(gpuprim_types PUBLIC core/include ${PROJECT_SOURCE_DIR})
 
-add_library(gpuprim_base STATIC base/block_pool.cc base/bytes.cc base/packet_socket.cc base/pages.cc base/threads.cc)
+add_library(gpuprim_base STATIC base/block_pool.cc base/bytes.cc base/copy.cc
+  base/packet_socket.cc base/pages.cc base/threads.cc)
 target_link_libraries(gpuprim_base PUBLIC gpuprim_types Threads::Threads absl::check absl::cord
   absl::status_macros absl::statusor absl::str_format absl::synchronization absl::time)
 

@@ -5,12 +5,11 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "client/src/backoff.h"
-#include "client/src/copy.h"
 #include "client/src/loans.h"
 #include "client/src/outputs.h"
 #include "client/src/request.h"
 #include "client/src/stream_transfer.h"
-#include "kernels/base/bytes.h"
+#include "kernels/base/copy.h"
 #include "kernels/base/reason.h"
 #include "proto/wire.h"
 
@@ -145,7 +144,7 @@ class Attempt {
     std::byte* next = staging_.get();
     for (size_t i : std::exchange(wire_inputs_, {})) {
       CopyInParallel(next, View(i).data, View(i).size_bytes(),
-                     HasGpu() ? CopyFor::kGpu : CopyFor::kCpu);
+                     HasGpu() ? Stores::kStreaming : Stores::kCached);
       session_->Locate(next, View(i).size_bytes(), Message(i).mutable_shared());
       next += View(i).size_bytes();
     }

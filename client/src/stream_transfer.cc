@@ -10,10 +10,14 @@
 #include "client/src/loans.h"
 #include "gpuprim/v1/compute.grpc.pb.h"
 #include "kernels/base/bytes.h"
+#include "kernels/base/copy.h"
 #include "kernels/base/threads.h"
 
 namespace gpuprim::internal {
 namespace {
+
+// A longer result would only push the sockets' buffers out of the caches.
+constexpr uint64_t kMostCachedBytes = 32 << 20;
 
 // Memory is saturated before every core is copying, so a process leaves some to the rest of the
 // host.
@@ -168,7 +172,8 @@ class Lane {
     const uint64_t at = block * block_bytes + sink.received % block_bytes;
     if (at + chunk.data().size() > std::min((block + 1) * block_bytes, sink.memory.size()))
       return MalformedReply();
-    CopyCord(chunk.data(), sink.memory.data() + at);
+    CopyCord(chunk.data(), sink.memory.data() + at,
+             sink.memory.size() > kMostCachedBytes ? Stores::kStreaming : Stores::kCached);
     call_.Advance(chunk.data().size());
     sink.received += chunk.data().size();
     return absl::OkStatus();

@@ -13,13 +13,6 @@
 
 namespace gpuprim {
 
-inline void CopyCord(const absl::Cord& from, std::byte* to) {
-  for (std::string_view piece : from.Chunks()) {
-    std::memcpy(to, piece.data(), piece.size());
-    to += piece.size();
-  }
-}
-
 // A cord of memory that stays alive as long as `owner` does.
 template <class Owner>
 absl::Cord BorrowedCord(const std::byte* data, uint64_t size, Owner owner) {

@@ -1,7 +1,7 @@
 gpuprim_add_test(unit_test
   SOURCES admission_test.cc block_pool_test.cc buffer_store_test.cc copy_test.cc partial_test.cc
     scalar_test.cc
-  LIBRARIES gpuprim_client gpuprim_engine rapidcheck)
+  LIBRARIES gpuprim_engine rapidcheck)
 if(GPUPRIM_CUDA)
   target_sources(unit_test PRIVATE disk_cache_test.cc kernel_cache_test.cc nvrtc_test.cc)
   target_link_libraries(unit_test PRIVATE gpuprim_cuda_kernels)

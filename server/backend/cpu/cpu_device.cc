@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "kernels/base/block_pool.h"
 #include "kernels/base/bytes.h"
+#include "kernels/base/copy.h"
 #include "kernels/base/pages.h"
 #include "kernels/base/threads.h"
 #include "kernels/cpu/cpu_kernels.h"

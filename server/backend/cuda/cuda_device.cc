@@ -11,6 +11,7 @@
 #include "absl/strings/str_format.h"
 #include "kernels/base/block_pool.h"
 #include "kernels/base/bytes.h"
+#include "kernels/base/copy.h"
 #include "kernels/cuda/launch.h"
 #include "server/backend/cuda/cuda_kernels.h"
 
@@ -178,8 +179,7 @@ class CudaDevice final : public Device {
 
   absl::Status Upload(std::byte* to, const absl::Cord& from) override {
     ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<Block> staging, Staging(from.size()));
-    CopyCord(from, staging->data());
-
+    CopyCord(from, staging->data(), Stores::kStreaming);
     return CopyCached(to, staging->data(), from.size());
   }
 

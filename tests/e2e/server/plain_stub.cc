@@ -6,6 +6,7 @@
 #include "gpuprim/v1/compute.grpc.pb.h"
 #include "gpuprim/v1/shared_memory.grpc.pb.h"
 #include "kernels/base/bytes.h"
+#include "kernels/base/copy.h"
 #include "proto/wire.h"
 
 namespace gpuprim::testing {
