@@ -27,7 +27,11 @@ absl::StatusOr<std::optional<Chunk>> StreamReactor::Read(const std::stop_token& 
   }
   ABSL_RETURN_IF_ERROR(Await(lock, stop, "neither sent a chunk nor closed its side",
                              [this] { return inbox_ != Inbox::kAsked; }));
-  if (inbox_ == Inbox::kClosed) return std::nullopt;
+  if (inbox_ == Inbox::kClosed) {
+    // A read also fails when the call is cut off, and may do so before OnCancel stops the job.
+    if (context_->IsCancelled()) return absl::CancelledError("the job was cancelled");
+    return std::nullopt;
+  }
   v1::StreamRequest request;
   ABSL_RETURN_IF_ERROR(Parse(request_, request));
   if (!request.has_chunk()) {

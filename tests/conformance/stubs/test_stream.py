@@ -118,6 +118,23 @@ def test_stripes_carry_every_other_block(server):
     assert np.array_equal(joined(odd, np.uint32), np.sort(x)[~is_even])
 
 
+def test_a_stripe_that_is_cut_off_is_not_taken_for_a_short_one(server):
+    x = random_words(2048)
+    block = next(iter(chunks(x, 1024 * x.itemsize)))
+    scan = {"input": streamed(x), **WRAPPING_SUM}
+    for attempt in range(200):
+        stripe = {"job": b"%16d" % attempt, "count": 2, "instance": server.config().instance}
+        header = {"scan": scan, "interleave": True, "block_length": 1024, "stripe": stripe}
+        outbox = queue.SimpleQueue()
+        outbox.put({"header": {"stripe": {**stripe, "index": 1}}})
+        silent = server.open_stream(iter(outbox.get, None))
+        whole = server.open_stream([{"header": header}, block])
+        next(whole)  # The job is running.
+        silent.cancel()
+        outbox.put(None)
+        refusal("CANCELLED", list, whole)
+
+
 @pytest.mark.parametrize("job", ["sort", "scan"])
 @pytest.mark.parametrize(
     ("length", "word"), [(2**44, "memory"), (2**61 + 3, str(2**61 + 3))], ids=["large", "wrapping"]

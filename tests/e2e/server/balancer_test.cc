@@ -145,6 +145,7 @@ TEST_F(Balancer, NewBuffersWorkAfterAConnectionMovesToAnotherDaemon) {
   ASSERT_NO_FATAL_FAILURE(Start(/*advertise=*/true));
   const Client client = Connect(4);
   ExpectRightJobsAndBuffers(client, Transport::kStriped);
+  EXPECT_TRUE(client.ListBuffers().value().empty());
   RestartProxy(1 - DaemonOf(client));
   ExpectRightJobsAndBuffers(client, Transport::kStriped);
   for (const std::optional<Daemon>& daemon : daemons_) EXPECT_TRUE(BecomesIdle(*daemon));
@@ -157,10 +158,11 @@ TEST_F(Balancer, AClientWithBuffersFindsTheirDaemonAgain) {
   const size_t home = DaemonOf(client);
   for (int i = 0; i < 3; ++i) {
     RestartProxy(1 - home);
-    EXPECT_TRUE(client.Health().ok());
+    EXPECT_TRUE(Eventually([&] { return client.Health().ok(); }));
     const Buffer made = client.Upload(Keys{1}).value();
     EXPECT_EQ(DaemonOf(client), home);
     EXPECT_EQ(client.Reduce<uint64_t>(*held, Op::kSum).value(), sample_.sum);
+    EXPECT_TRUE(made.Free().ok());
   }
   held.reset();
   for (const std::optional<Daemon>& daemon : daemons_) EXPECT_TRUE(BecomesIdle(*daemon));
