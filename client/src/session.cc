@@ -16,7 +16,7 @@
 namespace gpuprim::internal {
 namespace {
 
-// A core that sleeps is slow to wake and may lose its caches, which can add a third to a short job.
+// A core that sleeps is slow to wake and may lose its caches, which can add a fifth to a short job.
 // Only one thread of a process spins at a time.
 void SpinUntilReadable(const PacketSocket& socket) {
   static std::atomic_flag spinning;
