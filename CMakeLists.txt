@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(gpuprim VERSION 0.1.0 LANGUAGES C CXX)
 
 option(GPUPRIM_SERVER "Build the daemon" ${PROJECT_IS_TOP_LEVEL})
@@ -7,7 +7,11 @@ option(GPUPRIM_CLI "Build the command line" ${PROJECT_IS_TOP_LEVEL})
 option(GPUPRIM_PYTHON "Build the Python package" OFF)
 option(GPUPRIM_TESTS "Build the tests and benchmarks" OFF)
 
-set(CMAKE_CXX_STANDARD 20)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 16)
+  message(FATAL_ERROR "gpuprim needs GCC 16 or later, and ${CMAKE_CXX_COMPILER} is ${CMAKE_CXX_COMPILER_VERSION}")
+endif()
+
+set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
@@ -31,6 +35,7 @@ if(GPUPRIM_SERVER AND GPUPRIM_CUDA)
     list(REMOVE_DUPLICATES capabilities)
     set(CMAKE_CUDA_ARCHITECTURES ${capabilities} CACHE STRING "GPU architectures to compile for")
   endif()
+  # The last standard of CUDA 12, which the V100 needs. Headers that .cu files include keep to it.
   set(CMAKE_CUDA_STANDARD 20)
   set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
   enable_language(CUDA)

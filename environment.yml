@@ -1,18 +1,13 @@
 # The toolchain and libraries that ./dev installs into .toolchain/.
 channels: [conda-forge]
 dependencies:
-  - cuda-version=13.0
-  - cuda-nvcc
-  - cuda-cudart-static
-  - cuda-nvrtc-dev
-  - cccl=3.2
-  - gxx_linux-64=14
+  - gxx_linux-64=16
   - sysroot_linux-64=2.34  # The oldest glibc that the packages run on.
-  - cmake
+  - cmake=4.4
   - ninja
   - ccache
   - libgrpc=1.83
-  - libhwy>=1.3
+  - libhwy>=1.4
   - tbb-devel
   - cli11
   - fast_float
@@ -33,13 +28,15 @@ dependencies:
   - prometheus
   - zlib
   - python=3.12
-  - numpy>=2.5
-  - ml_dtypes
-  - nanobind
-  - scikit-build-core
-  - patchelf>=0.18
-  - wheel
+  - patchelf>=0.19
   - pip
-  - pytest
-  - ruff
-  - mypy
+  - pip:
+      - cuda-toolkit[nvcc,cudart,nvrtc,cccl]==13.5.*
+      - numpy>=2.5
+      - ml_dtypes>=0.7
+      - nanobind>=3.1,<4
+      - scikit-build-core>=1.2
+      - wheel
+      - pytest
+      - ruff
+      - mypy

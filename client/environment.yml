@@ -1,8 +1,8 @@
 # All that it takes to build the C++ or Python client from source.
 channels: [conda-forge]
 dependencies:
-  - gxx=14
-  - cmake
+  - gxx=16
+  - cmake=4.4
   - ninja
   - libgrpc=1.83
   - zlib

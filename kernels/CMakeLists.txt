@@ -20,7 +20,7 @@ endif()
 add_library(gpuprim_core STATIC core/fold.cc core/partial.cc)
 target_link_libraries(gpuprim_core PUBLIC gpuprim_types absl::status_macros absl::statusor absl::strings)
 
-find_package(hwy 1.3 CONFIG REQUIRED)
+find_package(hwy 1.4 CONFIG REQUIRED)
 find_package(TBB CONFIG REQUIRED)
 add_library(gpuprim_cpu_kernels STATIC cpu/column_machine.cc cpu/column_reduce.cc
   cpu/cpu_kernels.cc cpu/elementwise.cc cpu/expressions.cc cpu/narrow_program.cc
@@ -29,8 +29,6 @@ target_link_libraries(gpuprim_cpu_kernels PUBLIC gpuprim_core gpuprim_expr
   PRIVATE hwy::hwy hwy::hwy_contrib TBB::tbb absl::random_random)
 
 if(GPUPRIM_CUDA)
-  find_package(CCCL CONFIG REQUIRED HINTS ${CUDAToolkit_LIBRARY_DIR}/cmake)
-
   # The files that NVRTC compiles with each expression go into the program as text.
   foreach(header core/portable.h core/segments.h expr/primitives.h cuda/fold_levels.h
           cuda/fold_pieces.cuh cuda/look_back.cuh cuda/map_args.h cuda/scan_tiles.cuh
@@ -50,5 +48,5 @@ if(GPUPRIM_CUDA)
   target_compile_options(gpuprim_cuda_kernels PRIVATE
     "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;--expt-relaxed-constexpr>")
   target_link_libraries(gpuprim_cuda_kernels PUBLIC gpuprim_core gpuprim_expr CUDA::cudart_static
-    PRIVATE CCCL::CCCL absl::crc32c absl::flat_hash_map absl::log ${CMAKE_DL_LIBS})
+    PRIVATE absl::crc32c absl::flat_hash_map absl::log ${CMAKE_DL_LIBS})
 endif()

@@ -1,6 +1,6 @@
 find_package(GTest CONFIG REQUIRED)
 find_package(rapidcheck CONFIG REQUIRED)
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
 include(GoogleTest)
 
 add_library(gpuprim_test_support STATIC support/daemon.cc support/temp_folder.cc)

@@ -20,11 +20,7 @@ set_target_properties(gpuprim_python PROPERTIES
 if(SKBUILD)
   install(TARGETS gpuprim_python LIBRARY DESTINATION gpuprim COMPONENT python)
 else()
-  file(GLOB sources CONFIGURE_DEPENDS gpuprim/*.py gpuprim/*.pyi gpuprim/py.typed)
-  file(GLOB dask_sources CONFIGURE_DEPENDS gpuprim/dask/*.py)
   add_custom_target(gpuprim_python_sources
-    COMMAND ${CMAKE_COMMAND} -E make_directory ${package}/dask
-    COMMAND ${CMAKE_COMMAND} -E copy_if_different ${sources} ${package}
-    COMMAND ${CMAKE_COMMAND} -E copy_if_different ${dask_sources} ${package}/dask)
+    COMMAND ${CMAKE_COMMAND} -E copy_directory_if_different ${CMAKE_CURRENT_SOURCE_DIR}/gpuprim ${package})
   add_dependencies(gpuprim_python gpuprim_python_sources)
 endif()

@@ -5,3 +5,5 @@ dependencies:
   - cuda-nvcc-impl
   - cuda-cudart-static
   - cuda-nvrtc-dev
+  - gxx_impl_linux-64=14  # For .cu files only: the last GCC that this nvcc takes.
+  - sysroot_linux-64=2.34

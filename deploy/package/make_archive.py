@@ -1,4 +1,4 @@
-"""usage: make_archive.py BUILD CUDA_ENVIRONMENT OUT
+"""usage: make_archive.py BUILD CUDA_TOOLKIT OUT
 
 Packs a finished build, with all that it loads but glibc and the driver, into a relocatable archive.
 """
@@ -12,8 +12,8 @@ from pathlib import Path
 import licenses
 from libraries import TOOLCHAIN, needed, relocate, run
 
-# Headers and static libraries, which leave no trace for ldd.
-COMPILED_IN = ["cccl", "cli11", "cuda-cudart-static_linux-64", "fast_float", "indicators"]
+# Headers, which leave no trace for ldd.
+COMPILED_IN = ["cli11", "fast_float", "indicators", "nvidia-cuda-cccl"]
 
 
 def add_abseil(root: Path) -> dict[str, Path]:
@@ -25,7 +25,8 @@ def add_abseil(root: Path) -> dict[str, Path]:
 
 def add_nvrtc(root: Path, cuda: Path) -> list[Path]:
     """NVIDIA allows these to be passed on only unmodified. Returns the originals."""
-    originals = [(cuda / f"lib/lib{name}.so").resolve() for name in ("nvrtc", "nvrtc-builtins")]
+    names = "nvrtc", "nvrtc-builtins"
+    originals = [min(cuda.glob(f"lib/lib{name}.so.*")).resolve() for name in names]
     for file in originals:
         shutil.copy(file, root / "lib" / run("patchelf", "--print-soname", file).strip())
     return originals
@@ -39,7 +40,8 @@ def fill(root: Path, build: Path, cuda: Path) -> None:
         relocate(file, file, "$ORIGIN/../lib")
     for name, file in libraries.items():
         relocate(file, root / "lib" / name, "$ORIGIN")
-    shipped = [*libraries.values(), *add_nvrtc(root, cuda)]
+    runtime = (cuda / "lib/libcudart_static.a").resolve()
+    shipped = [*libraries.values(), *add_nvrtc(root, cuda), runtime]
     licenses.collect(root / "share/gpuprim/licenses", shipped, COMPILED_IN, cuda)
 
 

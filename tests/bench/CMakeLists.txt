@@ -18,11 +18,9 @@ target_include_directories(grpc_floor SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}
 target_link_libraries(grpc_floor PRIVATE gpuprim_base gRPC::grpc++ protobuf::libprotobuf)
 
 if(GPUPRIM_CUDA)
-  find_package(CCCL CONFIG REQUIRED HINTS ${CUDAToolkit_LIBRARY_DIR}/cmake)
   add_executable(cub_segments cub_segments.cu)
-  target_link_libraries(cub_segments PRIVATE CCCL::CCCL)
   # CUB's sorts take a minute to compile, so only ./dev bench builds this.
   add_executable(cub_bench EXCLUDE_FROM_ALL cub_bench.cu)
   target_compile_options(cub_bench PRIVATE --expt-relaxed-constexpr)
-  target_link_libraries(cub_bench PRIVATE gpuprim_cuda_kernels CCCL::CCCL)
+  target_link_libraries(cub_bench PRIVATE gpuprim_cuda_kernels)
 endif()

@@ -67,7 +67,7 @@ def build(tag, dockerfile, *options):
 
 
 def build_image():
-    """Lends the build this host's compiler cache, and its way to reach conda-forge."""
+    """Lends the build this host's compiler cache, and its way to reach conda-forge and PyPI."""
     arguments = {
         "BASE": base_image(),
         "CUDAARCHS": os.environ.get("CUDAARCHS", "90"),

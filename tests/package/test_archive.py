@@ -81,7 +81,9 @@ def test_has_the_protos_and_licences(root):
     protos = os.listdir(root / "share/gpuprim/proto/gpuprim/v1")
     assert sorted(protos) == sorted(os.listdir(ROOT / "proto/gpuprim/v1"))
     licensed = {file.parent.name for file in root.glob("share/gpuprim/licenses/*/*")}
-    assert licensed >= {"cccl", "cuda-nvrtc", "libabseil", "libgrpc", "libstdcxx", "openssl"}
+    assert licensed >= {"libabseil", "libgrpc", "libstdcxx", "nvidia-cuda-cccl", "openssl"}
+    assert {"cuda-nvrtc", "nvidia-cuda-nvrtc"} & licensed
+    assert {"cuda-cudart-static_linux-64", "nvidia-cuda-runtime"} & licensed
 
 
 def test_find_package_with_the_hosts_compiler(root, served, tmp_path):

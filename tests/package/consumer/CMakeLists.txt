@@ -1,5 +1,5 @@
 # Someone else's project. It takes gpuprim from the git URL in FROM_GIT, or else finds it installed.
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(consumer LANGUAGES CXX)
 
 if(FROM_GIT)
