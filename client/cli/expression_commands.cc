@@ -1,5 +1,6 @@
 // map and filter.
 #include <algorithm>
+#include <ranges>
 #include <span>
 #include <utility>
 #include <vector>
@@ -25,11 +26,11 @@ absl::StatusOr<std::vector<Variable>> ParseConstants(const JobOptions& options) 
 Inputs AddNamed(const Files& files, std::span<const FileArray> arrays,
                 std::vector<Variable>& variables) {
   Inputs nameless;
-  for (size_t i = 0; i < arrays.size(); ++i) {
-    if (files.list[i].name.empty()) {
-      nameless.emplace_back(arrays[i].values);
+  for (const auto& [file, array] : std::views::zip(files.list, arrays)) {
+    if (file.name.empty()) {
+      nameless.emplace_back(array.values);
     } else {
-      variables.emplace_back(files.list[i].name, Inputs(arrays[i].values));
+      variables.emplace_back(file.name, Inputs(array.values));
     }
   }
   return nameless;
@@ -52,7 +53,7 @@ absl::Status RunFilter(const ServerOptions& server, const JobOptions& options) {
   ABSL_RETURN_IF_ERROR(runner.CommonShape(/*broadcast=*/true).status());
   AddNamed(options.others, runner.others(), variables);
   const Inputs nameless = AddNamed(options.inputs, runner.inputs(), variables);
-  if (!nameless.empty() && std::ranges::count(variables, "x", &Variable::name) == 0) {
+  if (!nameless.empty() && !std::ranges::contains(variables, "x", &Variable::name)) {
     variables.emplace_back("x", nameless);
   }
   return runner.Finish(Job::Filter(ValuesOf(runner.inputs()), options.text, std::move(variables)));

@@ -48,7 +48,7 @@ absl::StatusOr<Job::AnyOp> ParseOperator(const JobOptions& options, std::span<co
     return own;
   }
   const std::optional<Op> op = ParseOp(text);
-  if (!op || std::ranges::count(names, *op) == 0) {
+  if (!op || !std::ranges::contains(names, *op)) {
     const auto append = [](std::string* out, Op known) { *out += Name(known); };
     return UsageError(absl::StrCat("unknown operator ", Quoted(text), "; OP is ",
                                    absl::StrJoin(names, ", ", append),

@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "client/cli/arguments.h"
 #include "client/cli/words.h"
 #include "kernels/base/bytes.h"
@@ -46,7 +45,7 @@ Take NamedPathInto(Files& files) {
 bool LooksLikeOption(std::string_view word, bool for_operator) {
   return word.starts_with("--") ||
          (for_operator && word.size() > 1 && absl::ascii_isalpha(word[1]) && word[1] != 'a' &&
-          word[1] != 'b' && !absl::StrContains(word, '('));
+          word[1] != 'b' && !word.contains('('));
 }
 
 class JobArguments {

@@ -47,7 +47,7 @@ struct Decimal {
     for (char c : word.substr(mark)) {
       if (absl::ascii_isdigit(c)) power = std::min(kBeyondAnyWord, power * 10 + (c - '0'));
     }
-    decimal.exponent += absl::StrContains(word.substr(mark), '-') ? -power : power;
+    decimal.exponent += word.substr(mark).contains('-') ? -power : power;
     return decimal;
   }
 

@@ -1,6 +1,7 @@
 // sort, top-k and gather.
 #include <cstdint>
 #include <optional>
+#include <ranges>
 
 #include "absl/status/status_macros.h"
 #include "client/cli/commands.h"
@@ -15,8 +16,8 @@ absl::Status RunSort(const ServerOptions& server, const JobOptions& options) {
   ABSL_RETURN_IF_ERROR(runner.CommonShape().status());
   const FileArray& first = runner.inputs()[0];
   SortOptions sort = {.descending = options.descending, .offsets = runner.offsets()};
-  for (size_t i = 0; i < runner.keys().size(); ++i) {
-    sort.then_by.push_back({runner.keys()[i].values, options.keys.list[i].descending});
+  for (const auto& [key, file] : std::views::zip(runner.keys(), options.keys.list)) {
+    sort.then_by.push_back({key.values, file.descending});
   }
   if (options.axis || (first.shape.size() > 1 && !sort.offsets)) {
     sort.axis = Axis{first.shape, options.axis.value_or(-1)};

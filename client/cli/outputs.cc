@@ -1,5 +1,6 @@
 #include "client/cli/outputs.h"
 
+#include <ranges>
 #include <utility>
 
 #include "absl/status/status_macros.h"
@@ -32,8 +33,8 @@ absl::Status Outputs::Check(std::span<const DType> types) const {
                                    types.size() == 1 ? " result" : " results", ", not ",
                                    outputs_.size(), "; give -o once for each, or one text file"));
   }
-  for (size_t i = 0; i < types.size(); ++i) {
-    ABSL_RETURN_IF_ERROR(CheckWritable(outputs_[i].path, types[i]));
+  for (const auto& [output, type] : std::views::zip(outputs_, types)) {
+    ABSL_RETURN_IF_ERROR(CheckWritable(output.path, type));
   }
   return absl::OkStatus();
 }

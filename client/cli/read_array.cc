@@ -1,6 +1,7 @@
 #include "client/cli/read_array.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <utility>
 
@@ -53,7 +54,7 @@ void Gather(const std::byte* from, const std::vector<Axis>& axes, bool big_endia
     for (; first < row_end; ++first, source += row.stride) {
       Word word;
       std::memcpy(&word, from + source * sizeof word, sizeof word);
-      if (big_endian) word = __builtin_bswap64(word) >> (64 - 8 * sizeof word);
+      if (big_endian) word = std::byteswap(word);
       std::memcpy(to + first * sizeof word, &word, sizeof word);
     }
   }

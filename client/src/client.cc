@@ -1,7 +1,6 @@
 #include "gpuprim/client.h"
 
 #include "absl/status/status_macros.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "client/src/backoff.h"
 #include "client/src/client_state.h"
@@ -64,8 +63,8 @@ constexpr absl::Duration kConnectTime = absl::Seconds(20);
 absl::Status ExplainFirstCall(const absl::Status& status, std::string_view address,
                               const internal::Servers& servers) {
   if (absl::IsUnauthenticated(status) || status.message() == internal::kNotServing) return status;
-  const bool hung_up = !servers.uses_tls() && (absl::StrContains(status.message(), "closed") ||
-                                               absl::StrContains(status.message(), "reset"));
+  const bool hung_up = !servers.uses_tls() &&
+                       (status.message().contains("closed") || status.message().contains("reset"));
   ABSL_RETURN_IF_ERROR(status).SetPrepend() << "no gpuprim daemon answers at " << Quoted(address)
                                             << (hung_up ? " (does it need TLS?): " : ": ");
   return absl::OkStatus();

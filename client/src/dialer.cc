@@ -69,10 +69,9 @@ absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> TlsCredentials(
     if (path.empty()) continue;
     ABSL_ASSIGN_OR_RETURN(const std::string text, ReadSmallFile(path),
                           _.SetPrepend() << name << ": ");
-    if (text.find("-----BEGIN ") == std::string::npos)
+    if (!text.contains("-----BEGIN "))
       return Invalid(name, ": ", Quoted(path), " is not a PEM file");
-    if (text.find("ENCRYPTED") != std::string::npos)
-      return Invalid(name, ": ", Quoted(path), " is encrypted");
+    if (text.contains("ENCRYPTED")) return Invalid(name, ": ", Quoted(path), " is encrypted");
   }
   grpc::experimental::TlsChannelCredentialsOptions tls;
   if (!options.tls_ca.empty() || !options.tls_cert.empty()) {

@@ -23,7 +23,7 @@ constexpr auto kIdleLife = std::chrono::seconds(60);
 bool IsName(std::string_view address) { return address.starts_with("dns:/"); }
 
 absl::StatusOr<std::vector<std::string>> SplitAddresses(std::string_view text) {
-  if (text.find(',') == std::string_view::npos) return std::vector{std::string(text)};
+  if (!text.contains(',')) return std::vector{std::string(text)};
   std::vector<std::string> addresses;
   for (std::string_view address : absl::StrSplit(text, ',', absl::SkipWhitespace())) {
     address = absl::StripAsciiWhitespace(address);

@@ -22,7 +22,7 @@ constexpr uint64_t kMostCachedBytes = 32 << 20;
 // Memory is saturated before every core is copying, so a process leaves some to the rest of the
 // host.
 void CopyToRing(std::byte* to, const std::byte* from, uint64_t size) {
-  // Not a std::counting_semaphore, which in libstdc++ 14 can miss a release.
+  // Not a std::counting_semaphore, whose release wakes every waiter.
   struct Copiers {
     std::mutex mutex;
     std::condition_variable left;

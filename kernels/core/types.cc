@@ -3,6 +3,7 @@
 #include <bit>
 #include <charconv>
 #include <cmath>
+#include <utility>
 
 #include "kernels/core/numeric.h"
 
@@ -60,18 +61,18 @@ std::string_view Name(DType type) {
   constexpr std::string_view kNames[] = {"bool",     "int8",    "int16",  "int32",  "int64",
                                          "uint8",    "uint16",  "uint32", "uint64", "float16",
                                          "bfloat16", "float32", "float64"};
-  return kNames[static_cast<int>(type) - 1];
+  return kNames[std::to_underlying(type) - 1];
 }
 
 std::string_view Name(Op op) {
   constexpr std::string_view kNames[] = {"sum",    "product", "min", "max",   "argmin",
                                          "argmax", "any",     "all", "count", "mean"};
-  return kNames[static_cast<int>(op) - 1];
+  return kNames[std::to_underlying(op) - 1];
 }
 
 std::string_view Name(Transport transport) {
   constexpr std::string_view kNames[] = {"unary", "stream", "striped", "shared_memory", "buffer"};
-  return kNames[static_cast<int>(transport) - 1];
+  return kNames[std::to_underlying(transport) - 1];
 }
 
 std::optional<DType> ParseType(std::string_view name) { return Parse(kAllTypes, name); }

@@ -131,7 +131,7 @@ absl::StatusOr<Combiner> CompileOperator(const Operator& op, std::span<const DTy
   }
   results.push_back(fits);
   combiner.lift = lift.Finish(lifted);
-  combiner.lift.input_types.assign(inputs.begin(), inputs.end());
+  combiner.lift.input_types.assign_range(inputs);
   combiner.finish = finish.FinishElements(results);
   return combiner;
 }

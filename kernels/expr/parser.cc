@@ -139,8 +139,8 @@ class Parser {
            absl::StrCat("there are ", names.size(), " names for ", values.size(), " values"));
       return;
     }
-    for (size_t i = 0; i < names.size(); ++i)
-      names_.push_back({std::string(names[i]), {values[i]}});
+    for (const auto& [name, value] : std::views::zip(names, values))
+      names_.push_back({std::string(name), {value}});
   }
 
   // Takes the operators that bind at least as tightly as `least`.
@@ -339,7 +339,7 @@ absl::StatusOr<Values> Parse(std::string_view text, std::vector<Binding> names, 
 
 bool IsName(std::string_view text) {
   return !text.empty() && !absl::ascii_isdigit(text[0]) && std::ranges::all_of(text, InName) &&
-         std::ranges::count(kKeywords, text) == 0;
+         !std::ranges::contains(kKeywords, text);
 }
 
 }  // namespace gpuprim::expr

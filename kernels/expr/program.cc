@@ -1,6 +1,7 @@
 #include "kernels/expr/program.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace gpuprim::expr {
 
@@ -8,7 +9,7 @@ std::string_view Name(Code code) {
 #define GPUPRIM_NAME(Name, ...) #Name,
   static constexpr std::string_view kNames[] = {"", "", GPUPRIM_PRIMITIVES(GPUPRIM_NAME)};
 #undef GPUPRIM_NAME
-  return kNames[static_cast<int>(code)];
+  return kNames[std::to_underlying(code)];
 }
 
 Word Apply(Code code, Word a, Word b, Word c) {

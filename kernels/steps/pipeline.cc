@@ -87,7 +87,7 @@ absl::Status CheckFold(CheckedStep& step, ShapeOf shape) {
 
 absl::Status CheckExpression(CheckedStep& step, ShapeOf shape) {
   if (step.kind == Kind::kFilter &&
-      std::ranges::count(step.variables, "x", &Step::Variable::name) == 0) {
+      !std::ranges::contains(step.variables, "x", &Step::Variable::name)) {
     step.variables.push_back({"x", step.values});
   }
   const size_t arrays = step.VariableArrays().size();
@@ -198,15 +198,14 @@ bool Step::IsPlain() const {
 
 std::vector<Ref> Step::VariableArrays() const {
   std::vector<Ref> refs;
-  for (const Variable& variable : variables)
-    refs.insert(refs.end(), variable.arrays.begin(), variable.arrays.end());
+  for (const Variable& variable : variables) refs.append_range(variable.arrays);
   return refs;
 }
 
 std::vector<Ref> Step::Reads() const {
   std::vector<Ref> refs = VariableArrays();
-  refs.insert(refs.end(), values.begin(), values.end());
-  refs.insert(refs.end(), keys.begin(), keys.end());
+  refs.append_range(values);
+  refs.append_range(keys);
   if (offsets) refs.push_back(*offsets);
   if (indices) refs.push_back(*indices);
   return refs;

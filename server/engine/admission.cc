@@ -36,7 +36,7 @@ Admission::Admission(Limits limits)
     : limits_(std::move(limits)),
       totals_{limits_.host_bytes, limits_.workers},
       device_workers_(limits_.device_bytes.size()) {
-  totals_.insert(totals_.end(), limits_.device_bytes.begin(), limits_.device_bytes.end());
+  totals_.append_range(limits_.device_bytes);
   for (uint64_t total : totals_) shares_.push_back(ShareOf(total, limits_.share_percent));
   uses_.resize(totals_.size());
 }
@@ -84,7 +84,7 @@ void Admission::Withdraw(const void* job) {
 
 std::vector<size_t> Admission::DevicesByLoad() const {
   std::vector<size_t> order(limits_.device_bytes.size());
-  std::iota(order.begin(), order.end(), 0);
+  std::ranges::iota(order, 0);
   const std::lock_guard lock(mutex_);
   std::ranges::stable_sort(order, {}, [this](size_t i) {
     return std::pair(device_workers_[i], uses_[kFirstDevice + i].held);

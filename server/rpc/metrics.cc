@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <fstream>
+#include <utility>
 
 #include "server/rpc/config.h"
 
@@ -83,7 +84,7 @@ void AddCompiler(const CompilerInfo& compiler, Snapshot& now) {
 }  // namespace
 
 std::string_view Name(Kind kind) {
-  return std::array{"reduce", "scan", "sort", "run", "copy", "other"}[static_cast<int>(kind)];
+  return std::array{"reduce", "scan", "sort", "run", "copy", "other"}[std::to_underlying(kind)];
 }
 
 Metrics::Metrics()
@@ -108,7 +109,7 @@ Metrics::Metrics()
                     .Help("The arrays of good jobs")
                     .Register(registry_);
   for (Kind kind : {Kind::kReduce, Kind::kScan, Kind::kSort, Kind::kRun, Kind::kCopy}) {
-    OfKind& own = kinds_[static_cast<int>(kind)];
+    OfKind& own = kinds_[std::to_underlying(kind)];
     const std::string name(Name(kind));
     for (size_t i = 0; i < own.seconds.size(); ++i) {
       own.seconds[i] = &prometheus::BuildHistogram()
@@ -128,7 +129,7 @@ Metrics::Metrics()
 void Metrics::Count(Kind kind, const absl::StatusOr<JobResult>& result, double seconds) {
   Jobs(kind, result.status().code()).Increment();
   if (!result.ok()) return;
-  const OfKind& own = kinds_[static_cast<int>(kind)];
+  const OfKind& own = kinds_[std::to_underlying(kind)];
   const JobInfo& info = result->info;
   const double times[] = {seconds, info.queue_seconds, info.copy_seconds, info.compute_seconds};
   for (size_t i = 0; i < own.seconds.size(); ++i) own.seconds[i]->Observe(times[i]);
@@ -137,7 +138,7 @@ void Metrics::Count(Kind kind, const absl::StatusOr<JobResult>& result, double s
 }
 
 prometheus::Counter& Metrics::Jobs(Kind kind, absl::StatusCode code) {
-  auto& counter = kinds_[static_cast<int>(kind)].by_status[static_cast<int>(code)];
+  auto& counter = kinds_[std::to_underlying(kind)].by_status[std::to_underlying(code)];
   if (counter == nullptr) {
     counter = &jobs_.Add(
         {{"operation", std::string(Name(kind))}, {"status", absl::StatusCodeToString(code)}});

@@ -56,7 +56,7 @@ class Streams::Group : public std::enable_shared_from_this<Group> {
 
   void Start(Dispatcher& dispatcher) {
     counted.clear();
-    if (job.ok()) job->lanes.assign(streams.begin(), streams.end());
+    if (job.ok()) job->lanes.assign_range(streams);
     const auto task =
         dispatcher.Submit(std::move(call), std::move(job),
                           [self = shared_from_this()](const absl::StatusOr<JobResult>& result) {

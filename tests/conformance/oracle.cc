@@ -222,7 +222,7 @@ std::vector<uint64_t> SortedOrder(const Case& job) {
   std::vector<uint64_t> order;
   order.reserve(job.inputs[0].length());
   for (const auto& [number, i] : numbers) order.push_back(i);
-  order.insert(order.end(), nans.begin(), nans.end());
+  order.append_range(nans);
   return order;
 }
 

@@ -9,7 +9,6 @@
 #include <thread>
 
 #include "absl/log/check.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "tests/conformance/oracle.h"
 #include "tests/support/daemon.h"
@@ -30,7 +29,7 @@ const std::optional<Target>& ExternalTarget() {
     QCHECK_OK(client);
     const absl::StatusOr<std::string> config = client->ConfigJson();
     QCHECK_OK(config);
-    return Target{absl::StrContains(*config, "\"cuda:0\"") ? "cuda" : "cpu", *client};
+    return Target{config->contains("\"cuda:0\"") ? "cuda" : "cpu", *client};
   }();
   return target;
 }

@@ -96,9 +96,7 @@ Values Values::Slice(uint64_t first, uint64_t length) const {
   return Values(ArrayView(type_, bytes_.data() + first * SizeOf(type_), length));
 }
 
-void Values::Append(const Values& more) {
-  bytes_.insert(bytes_.end(), more.bytes_.begin(), more.bytes_.end());
-}
+void Values::Append(const Values& more) { bytes_.append_range(more.bytes_); }
 
 std::string Values::Describe(uint64_t i) const {
   return absl::StrFormat("%.20g (%#x)", Get(i), Bits(i));

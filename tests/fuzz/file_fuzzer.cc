@@ -6,7 +6,6 @@
 #include <numeric>
 
 #include "absl/log/check.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "client/cli/failure.h"
@@ -80,7 +79,7 @@ void TryTokens(std::string_view file) {
         absl::StrSplit(line, absl::ByAsciiWhitespace(), absl::SkipEmpty());
     if (words.size() < 2 || words[0].starts_with('#')) continue;
     if (tokens.status().ok()) CHECK(tokens.NameOf(words[1]) == words[0]);
-    if (words[1].size() > 12) CHECK(!absl::StrContains(tokens.status().message(), words[1]));
+    if (words[1].size() > 12) CHECK(!tokens.status().message().contains(words[1]));
   }
 }
 

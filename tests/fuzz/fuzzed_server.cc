@@ -6,7 +6,6 @@
 
 #include "absl/log/check.h"
 #include "absl/log/globals.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "kernels/base/bytes.h"
 #include "server/rpc/rpc_server.h"
@@ -82,7 +81,7 @@ void Turn::Check(int code, std::string_view message) {
 
 void Turn::Check(const google::protobuf::Message& reply) {
   const std::string bytes = reply.SerializeAsString();
-  CHECK(!absl::StrContains(bytes, TheServer().secret.substr(0, 16)));
+  CHECK(!bytes.contains(TheServer().secret.substr(0, 16)));
   CHECK(std::unique_ptr<google::protobuf::Message>(reply.New())->ParseFromString(bytes));
 }
 

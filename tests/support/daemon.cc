@@ -11,7 +11,6 @@
 #include <fstream>
 
 #include "absl/log/check.h"
-#include "absl/strings/match.h"
 
 namespace gpuprim::testing {
 namespace {
@@ -32,9 +31,9 @@ std::vector<std::string> DaemonCommand(const std::string& backend,
   for (const auto& [flag, value] : {std::pair("--listen", "127.0.0.1:0"),
                                     {"--host-threshold", "0"},
                                     {"--cache-dir", cache_dir.c_str()}}) {
-    if (std::ranges::find(flags, flag) == flags.end()) command.insert(command.end(), {flag, value});
+    if (!std::ranges::contains(flags, flag)) command.insert(command.end(), {flag, value});
   }
-  command.insert(command.end(), flags.begin(), flags.end());
+  command.append_range(flags);
   return command;
 }
 
@@ -115,7 +114,7 @@ bool BackendAvailable(const std::string& backend) {
   if (backend == "cpu") return true;
   static const bool has_gpu = [] {
     Daemon daemon("auto");
-    return absl::StrContains(*daemon.Connect().ConfigJson(), "cuda:0");
+    return daemon.Connect().ConfigJson()->contains("cuda:0");
   }();
   const char* required = std::getenv("GPUPRIM_REQUIRE_GPU");
   if (!has_gpu && required != nullptr && std::string_view(required) == "1") {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <numeric>
+#include <ranges>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
@@ -86,10 +86,7 @@ absl::StatusOr<std::vector<std::unique_ptr<Device>>> OpenCudaDevices(
     return Diagnose(error);
   }
   std::vector<int> ordinals = options.devices;
-  if (ordinals.empty()) {
-    ordinals.resize(count);
-    std::iota(ordinals.begin(), ordinals.end(), 0);
-  }
+  if (ordinals.empty()) ordinals.assign_range(std::views::iota(0, count));
   BackendOptions each = options;
   each.staging_bytes /= ordinals.size();
 

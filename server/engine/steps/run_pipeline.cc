@@ -37,7 +37,7 @@ class Run {
     for (auto ref = pipeline_.outputs.begin(); ref != pipeline_.outputs.end(); ++ref) {
       const Column& array = arrays_.at(*ref);
       const bool taken =
-          ref->step == Ref::kInput || std::find(pipeline_.outputs.begin(), ref, *ref) != ref;
+          ref->step == Ref::kInput || std::ranges::contains(pipeline_.outputs.begin(), ref, *ref);
       ABSL_ASSIGN_OR_RETURN(outputs.emplace_back(),
                             taken ? space_.Copy(array, array.length) : array);
     }

@@ -16,16 +16,16 @@ constexpr char kHideGpus[] = "CUDA_VISIBLE_DEVICES=";
 AssertionResult Exits(int status, std::string_view words, const Words& flags,
                       const Words& environment = {}) {
   Words command = {"sh", "-c", "exec env \"$@\" 2>&1", "sh", "GPUPRIM_LISTEN=127.0.0.1:0"};
-  command.insert(command.end(), environment.begin(), environment.end());
+  command.append_range(environment);
   command.push_back(ProgramPath("gpuprimd"));
-  command.insert(command.end(), flags.begin(), flags.end());
+  command.append_range(flags);
   Process process(command);
   std::string output;
   for (std::string line; !(line = process.ReadLine()).empty(); output += line + '\n') {
     if (line.starts_with("listening on")) return ::testing::AssertionFailure() << "it started";
   }
   const int exited = process.Wait();
-  return AssertionResult(exited == status && output.find(words) != std::string::npos)
+  return AssertionResult(exited == status && output.contains(words))
          << "it exited with " << exited << " after printing:\n"
          << output;
 }

@@ -55,7 +55,7 @@ AssertionResult Gave(const absl::StatusOr<Result>& result, const Keys& expected,
 }
 
 AssertionResult Fails(const absl::Status& status, Code code, std::string_view message_part) {
-  if (status.code() == code && status.message().find(message_part) != std::string_view::npos) {
+  if (status.code() == code && status.message().contains(message_part)) {
     return AssertionSuccess();
   }
   return AssertionFailure() << "the status is " << status;
