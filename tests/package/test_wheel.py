@@ -36,7 +36,7 @@ def test_passes_the_clients_own_tests(python, programs):
 
 def test_binds_to_no_other_cpp_library_even_a_global_one(python, address):
     """LD_PRELOAD puts the host's libstdc++ ahead of all others, as a host program would."""
-    (theirs,) = re.findall(r"libstdc\+\+\.so\.6 .*x86-64.*=> (.+)", run("/sbin/ldconfig", "-p"))
+    theirs, *_ = re.findall(r"libstdc\+\+\.so\.6 .*x86-64.*=> (.+)", run("/sbin/ldconfig", "-p"))
     script = f"""if True:
         import os
         os.dup2(1, 2)
