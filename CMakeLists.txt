@@ -40,6 +40,8 @@ if(GPUPRIM_SERVER AND GPUPRIM_CUDA)
   set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
   enable_language(CUDA)
   find_package(CUDAToolkit REQUIRED)
+  # nvcc's host compiler may be an older GCC, whose libraries must not come before the C++ compiler's.
+  set(CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES ${CUDAToolkit_LIBRARY_DIR})
 endif()
 
 find_package(Threads REQUIRED)
