@@ -45,7 +45,7 @@ struct Arrays {
     }
     return *latest;
   }
-  static inline std::unique_ptr<Arrays> latest;
+  static std::unique_ptr<Arrays> latest;
 
   Device* device;
   PinnedArray host;
@@ -53,6 +53,7 @@ struct Arrays {
   Memory input;
   Memory output;
 };
+std::unique_ptr<Arrays> Arrays::latest;
 
 void TimeKernel(benchmark::State& state, Device* device, const std::string& op, DType type,
                 uint64_t bytes) {
