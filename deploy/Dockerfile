@@ -11,7 +11,7 @@ RUN apt-get update \
 FROM base AS build
 RUN apt-get update && apt-get install --yes --no-install-recommends curl
 WORKDIR /src
-ENV LANG=C.UTF-8
+ENV LANG=C.UTF-8 PIP_CERT=/etc/ssl/certs/ca-certificates.crt
 COPY CMakeLists.txt CMakePresets.json dev environment.yml ./
 COPY proto proto
 COPY kernels kernels
