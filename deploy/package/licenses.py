@@ -64,10 +64,11 @@ def texts_of(package: Package) -> dict[Path, Path]:
 
 
 def collect(
-    target: Path, files: Iterable[Path], compiled_in: Collection[str], cuda: Path = TOOLCHAIN
+    target: Path, files: Iterable[Path], compiled_in: Collection[str], *more_environments: Path
 ) -> None:
     """Covers the packages that own `files`, and those named by `compiled_in`."""
-    installed = *conda_packages(cuda), *wheels(), *conda_packages(TOOLCHAIN)
+    more = [package for each in more_environments for package in conda_packages(each)]
+    installed = *more, *wheels(), *conda_packages(TOOLCHAIN)
     packages = {package.name: package for package in installed}
     owners = {file: package.name for package in installed for file in package.files}
     index = INDEX
