@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include <map>
+#include <set>
 #include <tuple>
 
 #include "absl/base/no_destructor.h"
@@ -30,34 +31,17 @@ void SpinUntilReadable(const PacketSocket& socket) {
 
 }  // namespace
 
+// Every session of the process, and every region by its address.
+struct Session::Registry {
+  std::mutex mutex;
+  std::set<Session*> sessions;
+  std::map<const std::byte*, Region*> regions;
+};
+
 class Session::Region final : public Block {
  public:
   // Each keeps a descriptor open, and many programs may have only 1024.
   static constexpr size_t kMostInProcess = 128;
-
-  // Every region of the process, by address.
-  struct Registry {
-    std::mutex mutex;
-    std::map<const std::byte*, Region*> regions;
-  };
-
-  // After a fork, the child's arrays must keep their values and its writes must be its own. So it
-  // maps them privately, and the parent never gives their memory to another result.
-  static Registry& All() {
-    static absl::NoDestructor<Registry> all;
-    [[maybe_unused]] static const int once = pthread_atfork(
-        [] {
-          all->mutex.lock();
-          for (const auto& [data, region] : all->regions) region->retired = true;
-        },
-        [] { all->mutex.unlock(); },
-        [] {
-          for (const auto& [data, region] : all->regions) region->MakePrivate();
-          all->regions.clear();
-          all->mutex.unlock();
-        });
-    return *all;
-  }
 
   Region(std::shared_ptr<Session> session, std::string name, Descriptor memfd,
          std::unique_ptr<Block> pages)
@@ -78,20 +62,50 @@ class Session::Region final : public Block {
 
   bool reusable() const override { return !retired && !session->ended(); }
 
-  const std::shared_ptr<Session> session;
-  const std::string name;
-  std::atomic<bool> retired = false;
-
- private:
   void MakePrivate() const {
     // Nothing can be done about a failure in the middle of a fork.
     std::ignore = mmap(data(), size(), PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, memfd_.get(), 0);
   }
 
+  const std::shared_ptr<Session> session;
+  const std::string name;
+  std::atomic<bool> retired = false;
+
+ private:
   const Descriptor memfd_;
   const std::unique_ptr<Block> pages_;
 };
+
+// After a fork, the child's arrays must keep their values and its writes must be its own. So it
+// maps them privately, and the parent never gives their memory to another result. The child also
+// closes its copies of the sockets, which would hide the parent's death from the daemon.
+Session::Registry& Session::All() {
+  static absl::NoDestructor<Registry> all;
+  [[maybe_unused]] static const int once = pthread_atfork(
+      [] {
+        all->mutex.lock();
+        for (const auto& [data, region] : all->regions) region->retired = true;
+      },
+      [] { all->mutex.unlock(); },
+      [] {
+        for (const auto& [data, region] : all->regions) region->MakePrivate();
+        all->regions.clear();
+        for (Session* session : all->sessions) session->socket_.Close();
+        all->mutex.unlock();
+      });
+  return *all;
+}
+
+Session::Session(PacketSocket socket) : socket_(std::move(socket)) {
+  const std::lock_guard lock(All().mutex);
+  All().sessions.insert(this);
+}
+
+Session::~Session() {
+  const std::lock_guard lock(All().mutex);
+  All().sessions.erase(this);
+}
 
 absl::StatusOr<std::shared_ptr<Session>> Session::Open(const Channel& channel,
                                                        const std::string& instance, Call& call) {
@@ -115,8 +129,7 @@ absl::StatusOr<std::shared_ptr<Session>> Session::Open(const Channel& channel,
 
 absl::StatusOr<std::unique_ptr<Block>> Session::CreateRegion(uint64_t size, Call& call) {
   ABSL_ASSIGN_OR_RETURN(auto lock, call.Lock(asking_));
-  if (const std::lock_guard counting(Region::All().mutex);
-      Region::All().regions.size() >= Region::kMostInProcess) {
+  if (const std::lock_guard counting(All().mutex); All().regions.size() >= Region::kMostInProcess) {
     return absl::ResourceExhaustedError("this process holds too many shared regions");
   }
 
@@ -171,9 +184,9 @@ absl::StatusOr<v1::JobResponse> Session::RunJob(v1::SessionRequest& request, Cal
 }
 
 bool Session::Locate(const std::byte* data, uint64_t size, v1::SharedRange* range) const {
-  const std::lock_guard lock(Region::All().mutex);
-  const auto after = Region::All().regions.upper_bound(data);
-  if (after == Region::All().regions.begin()) return false;
+  const std::lock_guard lock(All().mutex);
+  const auto after = All().regions.upper_bound(data);
+  if (after == All().regions.begin()) return false;
   const Region& region = *std::prev(after)->second;
   const auto offset = static_cast<uint64_t>(data - region.data());
   if (region.session.get() != this || offset > region.size() || size > region.size() - offset) {
@@ -186,9 +199,9 @@ bool Session::Locate(const std::byte* data, uint64_t size, v1::SharedRange* rang
 }
 
 void Session::Retire(const std::byte* data) {
-  const std::lock_guard lock(Region::All().mutex);
-  const auto found = Region::All().regions.find(data);
-  if (found != Region::All().regions.end()) found->second->retired = true;
+  const std::lock_guard lock(All().mutex);
+  const auto found = All().regions.find(data);
+  if (found != All().regions.end()) found->second->retired = true;
 }
 
 absl::StatusOr<std::string> Session::Receive(Call& call, Descriptor* attached) {

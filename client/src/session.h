@@ -22,6 +22,7 @@ class Session : public std::enable_shared_from_this<Session> {
   // Gives null if the daemon is on another host, and WRONG_INSTANCE if it is not `instance`.
   static absl::StatusOr<std::shared_ptr<Session>> Open(const Channel& channel,
                                                        const std::string& instance, Call& call);
+  ~Session();
 
   // RESOURCE_EXHAUSTED past a limit, and UNAVAILABLE if the daemon has gone.
   absl::StatusOr<std::unique_ptr<Block>> CreateRegion(uint64_t size, Call& call);
@@ -40,13 +41,15 @@ class Session : public std::enable_shared_from_this<Session> {
 
  private:
   class Region;
+  struct Registry;
 
-  explicit Session(PacketSocket socket) : socket_(std::move(socket)) {}
+  static Registry& All();
+  explicit Session(PacketSocket socket);
 
   absl::StatusOr<std::string> Receive(Call& call, Descriptor* attached = nullptr);
   void Release(const std::string& region);
 
-  const PacketSocket socket_;
+  PacketSocket socket_;
   std::atomic<bool> ended_ = false;
   std::timed_mutex asking_;
   bool answer_owed_ = false;  // To a call that gave up. Guarded by `asking_`.

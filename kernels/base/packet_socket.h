@@ -55,6 +55,8 @@ class PacketSocket {
   void Shutdown() const;
   // The same, except that what has arrived can be read and answered.
   void StopReceiving() const;
+  // Lets go of the connection, which stays open for other processes that hold it.
+  void Close() { fd_ = Descriptor(); }
 
  private:
   explicit PacketSocket(int fd) : fd_(fd) {}

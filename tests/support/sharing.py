@@ -1,8 +1,7 @@
-"""What the tests of a shared daemon have in common: callers, plain calls, and waiting."""
+"""What the tests of a shared daemon have in common: callers and plain calls."""
 
 import os
 import queue
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -25,13 +24,6 @@ def write_tokens(folder: Path, *names: str) -> Path:
     path = folder / "tokens"
     path.write_text("".join(f"{name} {token_of(name)}\n" for name in names))
     return path
-
-
-def eventually(condition: Callable[[], object], seconds: float = 30) -> None:
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.02)
 
 
 def keys(size: int, seed: int = 1) -> NDArray[np.uint32]:

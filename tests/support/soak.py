@@ -21,8 +21,9 @@ import numpy as np
 
 import gpuprim
 from support.daemon import Daemon
-from support.sharing import MIB, Plain, array, descriptors, eventually, keys, token_of, write_tokens
+from support.sharing import MIB, Plain, array, descriptors, keys, token_of, write_tokens
 from support.stubs import buffers_pb2, compute_pb2
+from support.waiting import eventually
 
 CALLERS = [f"team{i}" for i in range(4)]
 THREADS = 8  # Clients in each process.

@@ -4,6 +4,7 @@ import importlib.util
 import os
 import signal
 import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import numpy as np
 import pytest
 
 import gpuprim
+from support.waiting import eventually
 
 PROTO = Path(__file__).parents[3] / "proto"
 
@@ -70,6 +72,33 @@ def test_a_forked_child_is_refused_and_leaves_its_parent_whole(run_python):
         print(os.wait()[1], gpu.reduce(array), gpu.reduce(shared))
     """)
     assert output == "FAILED_PRECONDITION True\n" * 5 + f"0 3 {2.0**22}\n"
+
+
+def test_a_killed_client_leaves_only_what_its_forked_child_inherited(own_daemon):
+    script = """
+import os, signal, sys
+import gpuprim, numpy as np
+gpu = gpuprim.connect(sys.argv[1])
+inherited = gpu.sort(np.ones(1 << 20))
+print(gpu.config()["limits"]["shared_memory_used_bytes"], flush=True)
+if os.fork() == 0:
+    sys.stdin.read()
+    print(inherited.sum())
+    sys.exit()
+later = gpu.sort(np.ones(1 << 22))
+print(gpu.config()["limits"]["shared_memory_used_bytes"], flush=True)
+os.kill(os.getpid(), signal.SIGKILL)
+"""
+    gpu = gpuprim.connect(own_daemon.address, shared_memory=False)
+    command = [sys.executable, "-Wignore", "-c", script, own_daemon.address]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as client:
+        at_fork, at_death = int(client.stdout.readline()), int(client.stdout.readline())
+        assert 0 < at_fork < at_death
+        assert client.wait() == -signal.SIGKILL
+        eventually(lambda: gpu.config()["limits"]["shared_memory_used_bytes"] <= at_fork)
+        client.stdin.close()
+        assert float(client.stdout.read()) == 1 << 20
+    eventually(lambda: gpu.config()["limits"]["shared_memory_used_bytes"] == 0)
 
 
 def test_a_child_forked_before_connecting_works(run_python):

@@ -12,7 +12,8 @@ import numpy as np
 import pytest
 
 import gpuprim
-from support.sharing import MIB, eventually, keys, token_of
+from support.sharing import MIB, keys, token_of
+from support.waiting import eventually
 
 
 class NameServer(socketserver.UDPServer):

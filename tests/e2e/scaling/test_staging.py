@@ -7,8 +7,9 @@ import gpuprim
 from conformance.steps.oracle import same
 from conformance.steps.samples import TYPES, any_bits, summable, tied
 from support.daemon import Daemon
-from support.sharing import MIB, OpenSort, Plain, array, eventually, keys
+from support.sharing import MIB, OpenSort, Plain, array, keys
 from support.stubs import compute_pb2
+from support.waiting import eventually
 
 LIMIT = 4 * MIB
 

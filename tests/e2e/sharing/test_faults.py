@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 import gpuprim
-from support.sharing import MIB, NOT_SERVING, OpenSort, Plain, array, eventually, keys
+from support.sharing import MIB, NOT_SERVING, OpenSort, Plain, array, keys
 from support.stubs import buffers_pb2, compute_pb2
+from support.waiting import eventually
 
 X = keys(96 << 10)
 SMALL = X[:999] % 7

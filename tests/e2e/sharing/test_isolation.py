@@ -7,8 +7,9 @@ import grpc
 import pytest
 
 from support.session import Session
-from support.sharing import MIB, OpenSort, Plain, array, eventually, failure, keys, token_of
+from support.sharing import MIB, OpenSort, Plain, array, failure, keys, token_of
 from support.stubs import buffers_pb2, compute_pb2, info_pb2
+from support.waiting import eventually
 
 
 def uses_of(plain, handle):

@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 
 from support.session import Session
-from support.sharing import MIB, OpenSort, Plain, array, eventually, failure, keys
+from support.sharing import MIB, OpenSort, Plain, array, failure, keys
 from support.stubs import buffers_pb2, compute_pb2
+from support.waiting import eventually
 
 
 def hold_memory(daemon, name=None):

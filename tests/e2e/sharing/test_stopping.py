@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 import gpuprim
-from support.sharing import MIB, NOT_SERVING, OpenSort, Plain, eventually, keys
+from support.sharing import MIB, NOT_SERVING, OpenSort, Plain, keys
+from support.waiting import eventually
 
 
 def running_sort(daemon):

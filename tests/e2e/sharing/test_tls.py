@@ -11,7 +11,8 @@ import pytest
 import gpuprim
 from support.balancer import Balancer
 from support.certificates import Authority
-from support.sharing import MIB, SERVING, Plain, eventually, keys
+from support.sharing import MIB, SERVING, Plain, keys
+from support.waiting import eventually
 
 
 def certified(authority, name, *names, **subject):

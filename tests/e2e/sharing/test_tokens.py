@@ -10,8 +10,9 @@ import pytest
 
 import gpuprim
 from support.balancer import Balancer
-from support.sharing import MIB, SERVING, Plain, eventually, failure, keys, token_of, write_tokens
+from support.sharing import MIB, SERVING, Plain, failure, keys, token_of, write_tokens
 from support.stubs import buffers_pb2, compute_pb2, info_pb2
+from support.waiting import eventually
 
 METHODS = [
     f"/{service.full_name}/{method.name}"

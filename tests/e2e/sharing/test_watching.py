@@ -10,8 +10,9 @@ import urllib.request
 import pytest
 
 import gpuprim
-from support.sharing import MIB, Plain, array, eventually, failure, keys
+from support.sharing import MIB, Plain, array, failure, keys
 from support.stubs import compute_pb2
+from support.waiting import eventually
 
 BAD_REQUEST = compute_pb2.ReduceRequest(input=array())
 
