@@ -37,6 +37,6 @@ dependencies:
       - nanobind>=3.1,<4
       - scikit-build-core>=1.2
       - wheel
-      - pytest
-      - ruff
-      - mypy
+      - pytest>=9.2
+      - ruff==0.17.*  # A new minor release of a linter may refuse code that passed.
+      - mypy==2.5.*
