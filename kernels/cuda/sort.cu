@@ -13,6 +13,9 @@
 #include "kernels/cuda/launch.h"
 #include "kernels/cuda/sample_sort/sample_sort.h"
 
+static_assert(CUB_VERSION >= 300500,
+              "gpuprim needs CCCL 3.5: with CUDA 12, give its folder with -I in CUDAFLAGS");
+
 namespace gpuprim::cuda {
 namespace {
 
