@@ -15,6 +15,7 @@ import gpuprim.dask as gd
 from support.cluster import cluster
 from support.daemon import Daemon
 from support.dask_arrays import assert_same, awkward, cut, rounding
+from support.waiting import eventually
 
 
 @pytest.fixture(scope="module")
@@ -78,10 +79,7 @@ def test_a_worker_killed_in_mid_job(client, gpu, job, tmp_path):
     lazy = getattr(gd, job)(da.from_array(x, chunks=50_000))
     result = lazy.map_blocks(hold, meta=lazy._meta).persist(scheduler=client)
     workers = set(client.run(os.getpid).values())
-    deadline = time.monotonic() + 60
-    while not (tmp_path / "victim").is_symlink():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
+    eventually((tmp_path / "victim").is_symlink, 60)
     victim = int(os.readlink(tmp_path / "victim"))
     assert victim in workers
     os.kill(victim, signal.SIGKILL)

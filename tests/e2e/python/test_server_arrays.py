@@ -1,26 +1,19 @@
 """Arrays that stay on the server: jobs on them, slices, and how long they live."""
 
 import pickle
-import time
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import gpuprim
+from support.waiting import eventually
 
 X = np.random.default_rng(0).integers(-99, 99, 600, np.int32)
 
 
 def listed(gpu, handle):
     return [info for info in gpu.buffers() if info.number == int(handle.split("-")[1])]
-
-
-def wait_until_gone(gpu, handle):
-    deadline = time.monotonic() + 60
-    while listed(gpu, handle) and time.monotonic() < deadline:
-        time.sleep(0.02)
-    assert not listed(gpu, handle)
 
 
 def test_results_stay_on_the_server(gpu, ran):
@@ -73,7 +66,7 @@ def test_the_last_slice_to_go_deletes_the_array(gpu):
     assert gpu.reduce(part) == X[10:20].sum()
     handle = part.handle
     del part
-    wait_until_gone(gpu, handle)
+    eventually(lambda: not listed(gpu, handle), 60)
 
 
 def test_a_kept_array_outlives_its_process(gpu, run_python, refused):
