@@ -19,9 +19,19 @@ Acc* After(Acc* totals, uint64_t count) {
 template <class F>
 void ReduceLevel(cudaStream_t stream, const F& fold, const typename F::In* input, uint64_t length,
                  uint64_t start, typename F::Acc* totals, Accumulator* blocks) {
-  ReduceTiles<<<Grid(length, kTile<F>), kTileThreads, 0, stream>>>(fold, input, length, start,
-                                                                   totals, blocks);
-  if (const uint64_t tiles = length / kTile<F>; tiles > 0) {
+  const uint64_t tiles = length / kTile<F>;
+  uint64_t done = 0;
+  if constexpr (std::is_same_v<F, PositionFold<typename F::In>>) {
+    if (tiles > 0 && reinterpret_cast<uintptr_t>(input) % alignof(Items<F>) == 0) {
+      FindInTiles<<<tiles, kTileThreads, 0, stream>>>(fold, input, start, totals);
+      done = tiles * kTile<F>;
+    }
+  }
+  if (done < length) {
+    ReduceTiles<<<Grid(length - done, kTile<F>), kTileThreads, 0, stream>>>(
+        fold, input + done, length - done, start + done, totals, blocks);
+  }
+  if (tiles > 0) {
     ReduceLevel(stream, TotalsFold<typename F::Monoid>(), totals, tiles, 0, After(totals, tiles),
                 blocks + std::countr_zero<unsigned>(kTile<F>));
   }

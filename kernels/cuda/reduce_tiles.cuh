@@ -16,25 +16,50 @@ struct TotalsFold : M {
   __device__ In Lift(In total, uint64_t) const { return total; }
 };
 
-// The total of a warp's items of a whole tile. Finding the least key first, and then its place,
-// takes a third of the instructions that carrying positions along would.
+// The least of a warp's keys, in every lane.
+template <class Key>
+__device__ Key WarpLeast(Key key) {
+#if __CUDA_ARCH__ >= 800
+  if constexpr (sizeof(Key) == 4) {
+    return __reduce_min_sync(kAllLanes, key);
+  } else {
+    const Key high = WarpLeast<uint32_t>(key >> 32);
+    return high << 32 | WarpLeast<uint32_t>(key >> 32 == high ? key : ~Key{0});
+  }
+#else
+  return Shuffle(WarpSweepUp<Least<Key>>(key, threadIdx.x % 32 + 1), 31);
+#endif
+}
+
+// ReduceTiles for an argmin or argmax of whole, aligned tiles. Carrying positions along would take
+// too many registers and instructions to keep the memory busy, so the first warp that holds the
+// least key looks for its place afterwards.
 template <class U, class F = PositionFold<U>>
-__device__ FirstLeast::Acc FindInWarp(const PositionFold<U>& fold, const U* tile,
-                                      uint64_t position) {
+__global__ void __launch_bounds__(kTileThreads)
+    FindInTiles(PositionFold<U> fold, const U* input, uint64_t start, FirstLeast::Acc* totals) {
   using Key = std::conditional_t<sizeof(U) == 8, uint64_t, uint32_t>;
-  Items<F> keys = reinterpret_cast<const Items<F>*>(tile)[threadIdx.x];
-  Key least = ~Key{0};
+  const int lane = threadIdx.x % 32;
+  const int warp = threadIdx.x / 32;
+  const uint64_t first = uint64_t{blockIdx.x} * kTile<F> + threadIdx.x * kItems<F>;
+  Items<F> keys = *reinterpret_cast<const Items<F>*>(input + first);
+  Key own = ~Key{0};
   fold.codec.Specialised([&](const KeyCodec<U>& known) {
 #pragma unroll
-    for (U& key : keys.item) least = min(least, Key{key = known.Encode(key)});
+    for (U& key : keys.item) own = min(own, Key{key = known.Encode(key)});
   });
-  least = Shuffle(WarpSweepUp<Least<Key>>(least, threadIdx.x % 32 + 1), 31);
-  int place = -1;
+  const Key least = WarpLeast(own);
+  __shared__ Key leasts[kTileWarps];
+  if (lane == 0) leasts[warp] = least;
+  __syncthreads();
+  const Key rival = leasts[lane % kTileWarps];
+  if (__any_sync(kAllLanes, rival < least || (rival == least && lane < warp))) return;
+  if (lane != __ffs(__ballot_sync(kAllLanes, own == least)) - 1) return;
+  int place = 0;
 #pragma unroll
   for (int i = kItems<F> - 1; i >= 0; --i) {
-    if (keys.item[i] == least) place = threadIdx.x * kItems<F> + i;
+    if (keys.item[i] == least) place = i;
   }
-  return {least, position + Shuffle(place, __ffs(__ballot_sync(kAllLanes, place >= 0)) - 1)};
+  totals[blockIdx.x] = {least, start + first + place};
 }
 
 // Writes each whole tile's total to `totals`. A last, shorter tile reports its aligned blocks to
@@ -54,12 +79,12 @@ __global__ void __launch_bounds__(kTileThreads)
   };
 
   const auto warp_total = [&] {
-    if constexpr (std::is_same_v<F, PositionFold<typename F::In>>) {
-      if (IsWhole<F>(input + first, count)) return FindInWarp(fold, input + first, start + first);
-    }
     Acc x[N];
     LoadItems<false>(fold, input + first, count, start + first, x);
     SweepUp<F>(x);
+    if constexpr (std::is_same_v<typename F::Monoid, Least<Acc>>) {
+      if (count == kTile<F>) return WarpLeast(x[N - 1]);
+    }
     const Acc run = WarpSweepUp<F>(x[N - 1], lane + 1);
     if (count < kTile<F>) {
 #pragma unroll

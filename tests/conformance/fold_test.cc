@@ -52,6 +52,23 @@ TEST_P(Conformance, FoldsSpecialValues) {
   Check(jobs);
 }
 
+// The two lie in one thread's items, one warp's, one tile's, or in two tiles.
+TEST_P(Conformance, FindsTheFirstOfTwoExtremes) {
+  std::vector<Case> jobs;
+  for (DType type : kAllTypes) {
+    for (Op op : {Op::kArgmin, Op::kArgmax}) {
+      for (uint64_t gap : {1, 16, 100, 512, 1500, 4096}) {
+        Values input = Values::Filled(type, 3 * 4096, op == Op::kArgmin);
+        const uint64_t first = data_.Below(2 * 4096);
+        for (uint64_t i : {first, first + gap}) input.Set(i, op == Op::kArgmax);
+        jobs.push_back(Reduce(input, op));
+        jobs.back().block_length = 0;
+      }
+    }
+  }
+  Check(jobs);
+}
+
 // A lone value meets no operator, so nothing but the last step can make its NaN the usual one.
 TEST_P(Conformance, FoldsEachSpecialFloatAlone) {
   std::vector<Case> jobs;
