@@ -1,9 +1,11 @@
 """How the Python benchmarks time, check and report. measure.h does the same for C++."""
 
 import json
+import os
 import statistics
 import time
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,8 @@ from numpy.typing import NDArray
 OPS = ("sum", "scan", "sort")
 Array = NDArray[Any]
 Runner = Callable[[str, Array], Any]
+CORES = len(os.sched_getaffinity(0))
+CHECKERS = ThreadPoolExecutor(CORES)
 
 
 def compute(xp: Any, op: str, x: Any) -> Any:
@@ -19,6 +23,13 @@ def compute(xp: Any, op: str, x: Any) -> Any:
     if op == "sort":
         return xp.sort(x)
     return xp.cumsum(x, dtype=x.dtype) if op == "scan" else xp.sum(x, dtype=x.dtype, keepdims=True)
+
+
+def equal(a: Array, b: Array) -> bool:
+    """On as many cores as workload.cc takes, since a check sets the next job's caches and cores."""
+    parts = min(max(len(b) >> 18, 1), CORES)
+    each = map if parts == 1 else CHECKERS.map
+    return all(each(np.array_equal, np.array_split(a, parts), np.array_split(b, parts)))
 
 
 def spoil(result: Array) -> None:
@@ -58,7 +69,7 @@ class Workload:
             elapsed = time.perf_counter() - start
             check()
             result = np.atleast_1d(result)
-            if not np.array_equal(result, self.answers[op]):
+            if not equal(result, self.answers[op]):
                 raise AssertionError(f"{subject} gave a wrong {op} by {route}")
             spoil(result)
             return elapsed
