@@ -4,7 +4,6 @@ import argparse
 import importlib.util
 import itertools
 import json
-import os
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ from typing import Any
 import gpuprim
 from bench import report
 from bench.targets import GIB, KIB, MIB, SIZES, Run
+from bench.timing import CORES
 from support.daemon import Daemon
 
 Row = dict[str, Any]
@@ -117,7 +117,7 @@ def measure(sizes: list[int], parts: list[str], file: Path) -> None:
             config = gpu.config()
         results: dict[str, Any] = {
             "config": config,
-            "cores": len(os.sched_getaffinity(0)),
+            "cores": CORES,
             "rows": [],
             "sweep": [],
         }
